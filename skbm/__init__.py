@@ -1,0 +1,18 @@
+"""Boltzmann machines and sigmoid belief networks as scikit-learn estimators."""
+
+from skbm._core.partition import LogPartition
+from skbm._core.training import DivergenceError
+from skbm._estimators.bm import BoltzmannMachine
+from skbm._estimators.rbm import RestrictedBoltzmannMachine
+from skbm._estimators.sbn import DescriptionLength, SigmoidBeliefNetwork
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BoltzmannMachine",
+    "DescriptionLength",
+    "DivergenceError",
+    "LogPartition",
+    "RestrictedBoltzmannMachine",
+    "SigmoidBeliefNetwork",
+]

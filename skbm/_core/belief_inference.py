@@ -1,0 +1,252 @@
+"""What a belief network says about rows: posteriors, marginals and samples."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from skbm._core import ops
+from skbm._core.directed import MEAN_FIELD_DRAWS, BeliefNetwork, Draws, log_probability
+from skbm._core.enumeration import Grid
+from skbm._core.network import States
+from skbm._core.ops import Array, Noise
+from skbm._core.particles import Particles, by_pattern
+
+_LOG2_CELLS_PER_ROW = 22
+_MOST_UNITS_FOR_EXACT_MEAN_FIELD = 12
+_EXACT_MEAN_FIELD_ITER = 20
+_N_DRAWS = 500
+_N_BOUND_DRAWS = 200
+_N_ADAPTATIONS = 6
+_GUESS_PASSES = 5
+
+
+@dataclass
+class BeliefInference:
+    """A belief network, with the visible rates that stand in for holes at first."""
+
+    network: BeliefNetwork
+    visible_rates: Array
+    n_mean_field_iter: int | None
+    seed: int
+
+    @cached_property
+    def _hidden_grid(self) -> Grid:
+        generative = self.network.generative
+        return Grid(generative.units, generative.free(None), generative.dtype)
+
+    @property
+    def _is_tiny(self) -> bool:
+        return self._hidden_grid.log2_size <= _MOST_UNITS_FOR_EXACT_MEAN_FIELD
+
+    def _blocks(self, n_rows: int, n_draws: int) -> Iterator[slice]:
+        return ops.blocks(n_rows, n_draws * self.network.generative.width)
+
+    def _guessed(self, visible: Array) -> tuple[Array, Array | None]:
+        missing = np.isnan(visible)
+        if not missing.any():
+            return visible, None
+        return self.network.guessed(visible, self.visible_rates, _GUESS_PASSES), missing
+
+    def _log_terms(self, visible: Array, missing: Array | None, hidden: States) -> list[Array]:
+        states = [visible[:, None], *hidden]
+        mask = None if missing is None else missing[:, None]
+        return self.network.log_terms(states, self.network.generative_fields(states), mask)
+
+    def _all_hidden(self) -> States:
+        return self._hidden_grid.states(np.arange(self._hidden_grid.size)[None])[1:]
+
+    def hidden_means(self, visible: Array) -> States:
+        """Return the means of the factorial posterior q."""
+        return [ops.sigmoid(field, field) for field in self._log_odds(visible)]
+
+    def rough_means(self, visible: Array) -> States:
+        """Return hidden means quickly, for use during training."""
+        return replace(self, n_mean_field_iter=0).hidden_means(visible)
+
+    def rough_log_weights(self, visible: Array, n_draws: int) -> Array:
+        """Return scores quickly, for use during training."""
+        source = Noise(self.seed)
+        draws = (
+            self.network.propose(*self._guessed(visible[block]), n_draws, source)
+            for block in self._blocks(len(visible), n_draws)
+        )
+        return np.concatenate([ops.log_mean_exp(block.log_weights) for block in draws])
+
+    def _log_odds(self, visible: Array) -> list[Array]:
+        """Return q: one recognition pass, then mean field."""
+        guessed, missing = self._guessed(visible)
+        fields = self.network.recognised_fields(guessed)
+        n_iter = self.n_mean_field_iter
+        if n_iter is None:
+            n_iter = _EXACT_MEAN_FIELD_ITER if self._is_tiny else 0
+        if not n_iter or not fields:
+            return fields
+        n_draws = self._hidden_grid.size if self._is_tiny else MEAN_FIELD_DRAWS
+        for block in self._blocks(len(visible), n_draws):
+            rows, views = guessed[block], [field[block] for field in fields]
+            mask = None if missing is None else missing[block]
+            if self._is_tiny:
+                self._exact_mean_field(rows, mask, views, n_iter)
+            else:
+                mask = None if mask is None else mask[:, None]
+                self.network.mean_field(rows, mask, views, n_iter, Noise(self.seed, shared=True))
+        return fields
+
+    def _exact_mean_field(
+        self, visible: Array, missing: Array | None, fields: list[Array], n_iter: int
+    ) -> None:
+        """Mean field with its expectations summed over every hidden state."""
+        hidden = self._all_hidden()
+        log_joint = np.add.reduce(np.broadcast_arrays(*self._log_terms(visible, missing, hidden)))
+        bits, log_odds = np.concatenate(hidden, axis=-1)[0], np.concatenate(fields, axis=1)
+        for _ in range(n_iter):
+            for unit, column in enumerate(bits.T):
+                log_odds[:, unit] = 0
+                log_odds[:, unit] = (ops.softmax(log_odds @ bits.T) * log_joint) @ (4 * column - 2)
+        edges = np.cumsum([field.shape[1] for field in fields])
+        for field, refined in zip(fields, np.split(log_odds, edges[:-1], axis=1), strict=True):
+            field[...] = refined
+
+    def description_length(self, visible: Array) -> Array:
+        """Return columns E[-log p(v | h)], E[-log p(h)] and H(q), under q."""
+        guessed, missing = self._guessed(visible)
+        fields, layers = self._log_odds(visible), self.network.units[1:]
+        parts = np.zeros((len(visible), 3))
+        for units, field in zip(layers, fields, strict=True):
+            parts[:, 2] -= log_probability(units, field, units.mean(field))
+        n_draws = self._hidden_grid.size if self._is_tiny else _N_BOUND_DRAWS
+        for block in self._blocks(len(visible), n_draws):
+            log_odds = [field[block, None] for field in fields]
+            log_q = np.zeros((block.stop - block.start, n_draws))
+            if self._is_tiny:
+                hidden = self._all_hidden()
+                log_q += sum(map(ops.row_dot, log_odds, hidden))
+            else:
+                source = Noise(self.seed, shared=True)
+                hidden = [
+                    units.sample(field, units.noise(source, (1, n_draws, units.width)))
+                    for units, field in zip(layers, log_odds, strict=True)
+                ]
+            mask = None if missing is None else missing[block]
+            given_hidden, *prior = self._log_terms(guessed[block], mask, hidden)
+            weights = ops.softmax(log_q)
+            parts[block, 0] = -(weights * given_hidden).sum(axis=1)
+            parts[block, 1] = -(weights * sum(prior)).sum(axis=1)
+        return parts
+
+    def expected_visible(self, layer: int, hidden: Array) -> Array:
+        """Return the visible means from a downward pass of means."""
+        states = [
+            np.zeros((len(hidden), units.width), hidden.dtype) for units in self.network.units
+        ]
+        if layer:
+            states[layer] = hidden
+        self.network.descend(states, max(layer - 1, 0), None)
+        return states[0]
+
+    def particles(
+        self, visible: Array, n_draws: int | None = None, source: Noise | None = None
+    ) -> Iterator[tuple[Array, Particles]]:
+        """Yield row numbers and their posterior: enumerated if cheap, else sampled.
+
+        Without a `source`, all rows share the same fixed noise.
+        """
+        missing, n_draws = np.isnan(visible), n_draws or _N_DRAWS
+        too_large = np.ones(len(visible), bool)
+        for rows, grid in self._grids(missing):
+            if grid.log2_size == 0 or grid.fits(_LOG2_CELLS_PER_ROW):
+                too_large[rows] = False
+                for block in self._blocks(len(rows), grid.size):
+                    yield rows[block], self._enumerated(visible[rows[block]], grid)
+        has_holes = missing.any(axis=1)
+        # Apart, because the two kinds use the shared noise differently.
+        for group in map(np.flatnonzero, (too_large & has_holes, too_large & ~has_holes)):
+            for block in self._blocks(len(group), n_draws):
+                noise = source or Noise(self.seed, shared=True)
+                draws = self._adapted(visible[group[block]], n_draws, noise)
+                log_weights = draws.log_weights - np.log(n_draws)
+                yield group[block], self._as_particles(draws.states, draws.missing, log_weights)
+
+    def _grids(self, missing: Array) -> list[tuple[Array, Grid]]:
+        """Group rows by what must be listed: holes sum out unless they have children."""
+        generative = self.network.generative
+        if self.network.autoregression is None:
+            return [(np.arange(len(missing)), self._hidden_grid)]
+        return [
+            (rows, Grid(generative.units, generative.free(pattern), generative.dtype))
+            for rows, pattern in by_pattern(missing)
+        ]
+
+    def _enumerated(self, visible: Array, grid: Grid) -> Particles:
+        network, missing = self.network, np.isnan(visible)[:, None]
+        states = grid.states(np.arange(grid.size)[None])
+        states[0] = states[0] + np.where(missing, 0, visible[:, None])
+        summed = missing if network.autoregression is None and missing.any() else None
+        terms = network.log_terms(states, network.generative_fields(states), summed)
+        return self._as_particles(states, summed, np.asarray(sum(terms)))
+
+    def _as_particles(self, states: States, missing: Array | None, log_weights: Array) -> Particles:
+        network = self.network
+        summed = {0: missing} if missing is not None and network.autoregression is None else {}
+        return Particles(
+            log_weights,
+            states,
+            network.units,
+            summed,
+            lambda layer: network.generative_field(layer, states),
+        )
+
+    def _adapted(self, visible: Array, n_draws: int, source: Noise) -> Draws:
+        """Importance-sample, after moving each row's proposal toward its posterior."""
+        guessed, missing = self._guessed(visible)
+        shifts = [
+            np.zeros((len(visible), 1, units.width), visible.dtype)
+            for units in self.network.units[1:]
+        ]
+        for _ in range(_N_ADAPTATIONS if shifts else 0):
+            draws = self.network.propose(guessed, missing, 16 + n_draws // 8, source, shifts)
+            weights = ops.softmax(draws.log_weights)[:, None]
+            # Trust a round by its effective number of draws.
+            trust = 0.5 / (1 + 2 * (weights**2).sum(axis=-1, keepdims=True))
+            for shift, state, field in zip(
+                shifts, draws.states[1:], draws.recognition_fields, strict=True
+            ):
+                proposed = weights @ np.broadcast_to(ops.sigmoid(field), state.shape)
+                wanted = proposed + trust * (weights @ state - proposed)
+                shift += _log_odds_of(wanted) - _log_odds_of(proposed)
+        return self.network.propose(guessed, missing, n_draws, source, shifts)
+
+    def sample(self, given: Array, n_samples: int, source: Noise, n_sweeps: int) -> Array:
+        """Draw the NaN cells of a (1, units) row.
+
+        This is exact with nothing given, or where the posterior can be enumerated.
+        Otherwise importance resampling starts `n_sweeps` of Gibbs sampling.
+        """
+        network, missing = self.network, np.isnan(given)
+        if missing.all():
+            blocks = self._blocks(n_samples, 1)
+            return np.concatenate([network.dream(at.stop - at.start, source)[0] for at in blocks])
+        ((_, grid),) = self._grids(missing)
+        if grid.fits(_LOG2_CELLS_PER_ROW):
+            return self._enumerated(given, grid).draw_visible(n_samples, source)[0]
+        rows = []
+        for block in ops.blocks(n_samples, 1, _N_DRAWS):
+            draws = self._adapted(given, 20 * _N_DRAWS, source)
+            chosen = source.choose(draws.log_weights, block.stop - block.start)[0]
+            states = [
+                np.broadcast_to(state[0], (20 * _N_DRAWS, state.shape[-1]))[chosen]
+                for state in draws.states
+            ]
+            summed = missing if network.autoregression is None else None
+            for _ in range(n_sweeps):
+                network.gibbs_sweep(states, summed, source)
+            if summed is not None:
+                network.descend(states, 0, source, missing)
+            rows.append(states[0])
+        return np.concatenate(rows)
+
+
+def _log_odds_of(probability: Array) -> Array:
+    return np.log((probability + 1e-3) / (1 - probability + 1e-3))

@@ -1,0 +1,198 @@
+"""Gradients of the log-likelihood of an undirected network: data minus model moments."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skbm._core.annealing import Path
+from skbm._core.mean_field import mean_field
+from skbm._core.network import Network, Pair, States
+from skbm._core.ops import Array, Noise
+from skbm._core.optimizers import Group
+from skbm._core.sweep import sweep, update
+from skbm._core.tempering import Ladder
+
+_CLAMPED_SWEEPS = 5
+_MEAN_FIELD_TOLERANCE = 0.02
+_STEPS_BETWEEN_RESPACING = 100
+
+
+class Gradient(NamedTuple):
+    """The gradient for one group, in the form that `Group` describes."""
+
+    group: int
+    factors: list[Array]
+    weights: Array
+
+
+class Objective(ABC):
+    """Gives the training loop gradients for float32 parameters that it changes in place."""
+
+    groups: list[Group]
+
+    @abstractmethod
+    def gradients(self, batch: Array, missing: Array | None) -> Sequence[Gradient]:
+        """Estimate the gradient of a batch's mean log-likelihood. Holes hold NaN."""
+
+    @abstractmethod
+    def visible_slopes(self, gradients: Sequence[Gradient]) -> tuple[Array, Array, Array]:
+        """Return the observed visible values behind the latest `gradients` (NaN at holes),
+        the slope of the log-likelihood in each, and the weight of each row."""
+
+
+@dataclass
+class Chains:
+    """How an undirected objective gets its moments."""
+
+    algorithm: str
+    n_chains: int
+    n_gibbs_steps: int
+    n_temperatures: int
+    inference: str
+    n_mean_field_iter: int
+
+
+class Contrastive(Objective):
+    """Contrastive divergence, persistent chains or parallel tempering.
+
+    Data and chains share one array a layer, so one product gives both hidden fields
+    and one gives the whole gradient.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        masks: dict[Pair, Array],
+        rates: States,
+        variance: Array,
+        batch_size: int,
+        settings: Chains,
+        memory: dict[Any, Any],
+        source: Noise,
+    ) -> None:
+        self.network, self.settings, self.memory, self.source = network, settings, memory, source
+        self.rates, self.variance = rates, variance
+        layers = network.layers
+        self.groups = [
+            Group(
+                dict(enumerate(network.biases)),
+                network.couplings,
+                dict(enumerate(rates)),
+                {layer: network.units[layer].span for layer in layers},
+                masks,
+            )
+        ]
+        n_chains = batch_size if settings.algorithm == "cd" else settings.n_chains
+        self._stack = [
+            np.zeros((batch_size + n_chains, units.width), np.float32) for units in network.units
+        ]
+        self._data = [layer[:batch_size] for layer in self._stack]
+        self._model = [layer[batch_size:] for layer in self._stack]
+        weights = np.repeat([1 / batch_size, -1 / n_chains], [batch_size, n_chains])
+        self._gradients = [Gradient(0, self._stack, weights.astype(np.float32))]
+        # A restricted hidden layer enters the gradient by its mean, apart from the chain.
+        self._restricted = len(layers) == 2 and network.summable() == [1]
+        self._free, self._hidden = network.free(), network.free(None)
+        self.chains = list(self._model)
+        if self._restricted:
+            self.chains[1] = self.chains[1].copy()
+        self._start_chains()
+        self._missing: Array | None = None
+
+    def _start_chains(self) -> None:
+        saved = self.memory.get("chains")
+        path = Path.from_rates(self.network, self.rates, self.variance)
+        if saved is None:
+            sweep(path.base, self.chains, self._free, self.source)
+        else:
+            for chain, old in zip(self.chains, saved, strict=True):
+                chain[...] = old[np.arange(len(chain)) % len(old)]
+        self.memory["chains"] = self.chains
+        if self.settings.algorithm == "pt":
+            n_rungs = self.settings.n_temperatures
+            states = [np.tile(chain, (n_rungs, 1, 1)) for chain in self.chains]
+            betas = self.memory.get("betas", ())
+            if len(betas) != n_rungs:
+                betas = np.linspace(0, 1, n_rungs)
+            self._ladder, self._path, self._n_ladder_steps = Ladder(states, betas), path, 0
+
+    def gradients(self, batch: Array, missing: Array | None) -> Sequence[Gradient]:
+        self._missing = missing
+        if missing is None and self._restricted:
+            self._data[0][...] = batch
+        else:
+            self._infer(batch, missing)
+        if self.settings.algorithm == "pt":
+            self._temper()
+        else:
+            self._advance_chains()
+        if self._restricted:
+            units = self.network.units[1]
+            field = self.network.field(1, self._stack, self._stack[1])
+            update(units, self._model[1], self.chains[1], True, self.source)
+            units.mean(field, field)
+        return self._gradients
+
+    def _infer(self, batch: Array, missing: Array | None) -> None:
+        """Fill the data half of the stack with posterior means or samples."""
+        network, data, settings = self.network, self._data, self.settings
+        if missing is not None:
+            # Holes start from the chains: with nothing observed, that is already the posterior.
+            rows = np.arange(len(batch)) % len(self.chains[0])
+            for state, chain in zip(data, self.chains, strict=True):
+                state[...] = chain[rows]
+            np.copyto(data[0], batch, where=~missing)
+            for _ in range(_CLAMPED_SWEEPS):
+                sweep(network, data, self._hidden | {0: missing}, self.source)
+            return
+        data[0][...] = batch
+        if not self._hidden:
+            return
+        by_gibbs = settings.inference == "gibbs"
+        n_iter = 1 if by_gibbs else settings.n_mean_field_iter
+        means = mean_field(network, batch, self.rates, n_iter, _MEAN_FIELD_TOLERANCE)
+        for state, mean in zip(data[1:], means[1:], strict=True):
+            state[...] = mean
+        if by_gibbs:
+            clamped = network.given(batch)
+            for _ in range(max(_CLAMPED_SWEEPS, settings.n_gibbs_steps)):
+                sweep(clamped, data, self._hidden, self.source)
+
+    def _advance_chains(self) -> None:
+        network, chains, source = self.network, self.chains, self.source
+        if self.settings.algorithm == "cd":
+            for chain, state in zip(chains, self._data, strict=True):
+                chain[...] = state
+            sweep(network, chains, self._hidden, source)
+        for _ in range(self.settings.n_gibbs_steps - 1):
+            sweep(network, chains, self._free, source)
+        sweep(network, chains, _VISIBLE if self._restricted else self._free, source)
+
+    def _temper(self) -> None:
+        ladder = self._ladder
+        ladder.step(self._path, self.source, self.settings.n_gibbs_steps)
+        for chain, rungs in zip(self.chains, ladder.states, strict=True):
+            chain[...] = rungs[-1]
+        self._n_ladder_steps += 1
+        if self._n_ladder_steps % _STEPS_BETWEEN_RESPACING == 0:
+            ladder.respace(len(ladder.betas))
+            self.memory["betas"] = ladder.betas
+            rates = [
+                units.smoothed(state.mean(axis=0), len(state))
+                for units, state in zip(self.network.units, self._stack, strict=True)
+            ]
+            self._path = Path.from_rates(self.network, rates, self._stack[0].var(axis=0))
+
+    def visible_slopes(self, gradients: Sequence[Gradient]) -> tuple[Array, Array, Array]:
+        values = self._data[0]
+        slopes = self.network.full_field(0, self._data)
+        slopes += self.network.units[0].log_base_slope(values)
+        if self._missing is not None:
+            values = np.where(self._missing, np.nan, values)
+        return values, slopes, gradients[0].weights[: len(values)]
+
+
+_VISIBLE = {0: True}

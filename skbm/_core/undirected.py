@@ -1,0 +1,191 @@
+"""What an undirected network says about rows: posteriors, marginals and samples."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from skbm._core import ops, tempering
+from skbm._core.annealing import Path
+from skbm._core.enumeration import Enumeration
+from skbm._core.mean_field import mean_field
+from skbm._core.network import Network, States
+from skbm._core.ops import Array, Noise
+from skbm._core.particles import Particles, by_pattern, log_totals
+from skbm._core.partition import sweep_cost
+from skbm._core.sweep import sweep, update
+
+#: Largest enumerations, in log2 of states times units: for each row, and done once.
+LOG2_CELLS_PER_ROW = 19
+LOG2_CELLS_ONCE = 28
+_N_DRAWS = 32
+_ROUGH_DRAWS, _ROUGH_ITER = 2, 3
+_WORK_PER_ROW = 1e8
+
+
+@dataclass
+class Machine:
+    """A network, with the rates and visible variances that annealing starts from."""
+
+    network: Network
+    rates: States
+    variance: Array
+    n_mean_field_iter: int
+    seed: int
+
+    def path(self, missing: Any = True) -> Path:
+        network = self.network.astype(np.float32)
+        return Path.from_rates(network, self.rates, self.variance, missing)
+
+    def hidden_means(self, visible: Array) -> States:
+        """Return the posterior means of the hidden layers.
+
+        They are exact for a restricted machine, unless a row has more holes than can be
+        enumerated; otherwise they come from mean field.
+        """
+        network = self.network
+        if network.summable() != list(network.layers[1:]):
+            return mean_field(network, visible, self.rates, self.n_mean_field_iter)[1:]
+        if len(network.units) == 1:
+            return []
+        field = ops.matmul(visible, network.couplings[0, 1])
+        field += network.biases[1]
+        means = network.units[1].mean(field, field)
+        with_holes = np.flatnonzero(np.isnan(means[:, 0]))
+        if len(with_holes):
+            plans, too_large = self._plans(visible[with_holes])
+            for rows, particles in self._enumerated(visible[with_holes], plans):
+                means[with_holes[rows]] = particles.mean(1)
+            rows = with_holes[too_large]
+            means[rows] = mean_field(network, visible[rows], self.rates, self.n_mean_field_iter)[1]
+        return [means]
+
+    def rough_means(self, visible: Array) -> States:
+        """Return hidden means quickly, for use during training."""
+        if list(self.network.couplings) == [(0, 1)] and not np.isnan(visible).any():
+            return self.hidden_means(visible)
+        return mean_field(self.network, visible, self.rates, _ROUGH_ITER)[1:]
+
+    def rough_log_weights(self, visible: Array) -> Array:
+        """Return unnormalised scores quickly, for use during training."""
+        if np.isnan(visible).any():
+            particles = self._annealed(visible, _ROUGH_DRAWS, Noise(self.seed))
+            return ops.log_sum_exp(particles.log_weights)
+        return log_totals(self.particles(visible, _ROUGH_DRAWS, Noise(self.seed)), len(visible))
+
+    def expected_visible(self, layer: int, hidden: Array) -> Array:
+        """Return the visible means given one hidden layer, by mean field if need be."""
+        network = self.network
+        means = [np.tile(rates.astype(hidden.dtype), (len(hidden), 1)) for rates in self.rates]
+        if layer:
+            means[layer] = hidden
+        free = {other: True for other in network.layers[::-1] if other != layer or not layer}
+        restricted = list(network.couplings) == [(0, 1)]
+        for _ in range(1 if restricted else self.n_mean_field_iter):
+            sweep(network, means, free, None)
+        return means[0]
+
+    def particles(
+        self, visible: Array, n_draws: int | None = None, source: Noise | None = None
+    ) -> Iterator[tuple[Array, Particles]]:
+        """Yield row numbers and their posterior, with weights that lack the factor 1 / Z.
+
+        Without a `source`, all rows share the same fixed noise.
+        """
+        plans, too_large = self._plans(visible)
+        yield from self._enumerated(visible, plans)
+        n_draws = n_draws or _N_DRAWS
+        has_holes = np.isnan(visible[too_large]).any(axis=1)
+        # Apart, because the two kinds use the shared noise differently.
+        for group in (too_large[has_holes], too_large[~has_holes]):
+            for block in ops.blocks(len(group), n_draws * self.network.width):
+                noise = source or Noise(self.seed, shared=True)
+                yield group[block], self._annealed(visible[group[block]], n_draws, noise)
+
+    def _plans(self, visible: Array) -> tuple[list[tuple[Array, Enumeration]], Array]:
+        """Split rows into groups with a cheap exact sum, and the rest."""
+        plans, too_large = [], np.ones(len(visible), bool)
+        for rows, pattern in by_pattern(np.isnan(visible)):
+            plan = Enumeration(self.network, pattern if pattern.any() else None)
+            if plan.grid.log2_size == 0 or plan.grid.fits(LOG2_CELLS_PER_ROW):
+                plans.append((rows, plan))
+                too_large[rows] = False
+        return plans, np.flatnonzero(too_large)
+
+    def _enumerated(
+        self, visible: Array, plans: list[tuple[Array, Enumeration]]
+    ) -> Iterator[tuple[Array, Particles]]:
+        for rows, plan in plans:
+            for block in ops.blocks(len(rows), plan.grid.size * self.network.width):
+                yield rows[block], plan.particles(np.arange(plan.grid.size), visible[rows[block]])
+
+    def _annealed(self, visible: Array, n_draws: int, source: Noise) -> Particles:
+        """Importance-sample each row's posterior, annealing from its mean field."""
+        network, missing = self.network, np.isnan(visible)[:, None]
+        means = mean_field(network, visible, self.rates, self.n_mean_field_iter)
+        # Mean field finds one mode. The less of a row is seen, the broader the start.
+        doubt = missing.mean(axis=-1, keepdims=True).clip(0.02)
+        rates = [
+            (1 - doubt) * mean[:, None] + doubt * rate
+            for mean, rate in zip(means, self.rates, strict=True)
+        ]
+        rates[0] = np.where(missing, rates[0], self.rates[0])
+        variance = 1 + doubt * (self.variance - 1)
+        if missing.any():
+            path = Path.from_rates(network, rates, variance, missing)
+        else:
+            path = Path.from_rates(network.given(visible[:, None]), rates, variance, None)
+        states = path.start(visible, n_draws, source)
+        n_steps = int(np.clip(_WORK_PER_ROW / (_N_DRAWS * sweep_cost(network)), 4, 24))
+        log_weights = path.log_base_total(states) - np.log(n_draws)
+        log_weights = log_weights + path.anneal(states, np.linspace(0, 1, n_steps + 1), source)
+        summed = {} if (0, 0) in network.couplings else {0: missing}
+        states[0] = np.broadcast_to(states[0], (*log_weights.shape, visible.shape[1]))
+        return Particles(
+            log_weights, states, network.units, summed, lambda layer: network.field(layer, states)
+        )
+
+    def sample(self, given: Array, n_samples: int, source: Noise, n_sweeps: int) -> Array:
+        """Draw the NaN cells of a (1, units) row: exactly if cheap, else by tempering."""
+        missing = np.isnan(given[0])
+        plan = Enumeration(self.network, missing)
+        if not plan.grid.fits(LOG2_CELLS_ONCE - 2):
+            path = self.path(True if missing.all() else missing)
+            return tempering.draw(path, given, n_samples, n_sweeps, source)
+        log_weights = np.concatenate(list(plan.log_weights(given)), axis=1)
+        drawn = plan.particles(source.choose(log_weights, n_samples)[0], given)
+        visible = np.broadcast_to(drawn.states[0], (1, n_samples, len(missing))).copy()
+        if 0 in plan.summed:
+            field = np.broadcast_to(drawn.field(0), visible.shape)
+            update(self.network.units[0], field, visible, plan.summed[0], source)
+        return visible[0]
+
+    def gibbs(self, visible: Array, n_steps: int, source: Noise) -> States:
+        """Run Gibbs chains from the given rows, and return where they end."""
+        network = self.network
+        states = mean_field(network, visible, self.rates, self.n_mean_field_iter)
+        states[0] = states[0].copy()
+        if len(states) > 1 and network.summable() != list(network.layers[1:]):
+            # Hidden means are not a posterior sample yet; let them settle into one.
+            for _ in range(self.n_mean_field_iter):
+                sweep(network, states, network.free(None), source)
+        for _ in range(n_steps):
+            sweep(network, states, network.free(None) | {0: True}, source)
+        return states
+
+    @classmethod
+    def without_data(cls, network: Network, n_mean_field_iter: int, seed: int) -> "Machine":
+        """Take the rates from short Gibbs runs, begun at the biases and at random."""
+        source = Noise(seed)
+        states = [np.zeros((256, units.width), network.dtype) for units in network.units]
+        halves = (np.arange(256) % 2).astype(network.dtype)[:, None]
+        start = replace(network, biases=[halves * bias for bias in network.biases], couplings={})
+        sweep(start, states, network.free(), source)
+        for _ in range(20):
+            sweep(network, states, network.free(), source)
+        rates = [
+            units.smoothed(state.mean(axis=0), len(state))
+            for units, state in zip(network.units, states, strict=True)
+        ]
+        return cls(network, rates, states[0].var(axis=0), n_mean_field_iter, seed)

@@ -1,0 +1,158 @@
+"""Gradients for a belief network: wake-sleep, reweighted wake-sleep and Gibbs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from skbm._core import ops
+from skbm._core.directed import BeliefNetwork, Draws
+from skbm._core.network import Network, States
+from skbm._core.objectives import Gradient, Objective
+from skbm._core.ops import Array, Noise
+from skbm._core.optimizers import Group, Optimizer
+
+#: Draws lighter than this are dropped at random, which saves most of the backward pass.
+_LIGHT = 0.1
+_SLEEP_UPDATES = 500
+
+
+class WakeSleep(Objective):
+    """Each layer of either network is a regression on the layer that feeds it.
+
+    Group l is generative layer l; the recognition layers follow. In each, factor 0 is
+    the lower layer, factor 1 the upper, and whichever is predicted enters as a residual.
+    """
+
+    def __init__(
+        self,
+        network: BeliefNetwork,
+        rates: States,
+        algorithm: str,
+        n_draws: int,
+        n_gibbs_steps: int,
+        source: Noise,
+    ) -> None:
+        self.network, self.rates, self.algorithm = network, rates, algorithm
+        self.n_draws = 1 if algorithm == "wake-sleep" else n_draws
+        self.n_gibbs_steps, self.source = n_gibbs_steps, source
+        generative, recognition, units = network.generative, network.recognition, network.units
+        self.groups = []
+        for layer in generative.layers:
+            group = Group({0: generative.biases[layer]}, {}, {}, {0: units[layer].span})
+            if layer + 1 < len(units):
+                group.couplings[0, 1] = generative.couplings[layer, layer + 1]
+                group.centres[1], group.spans[1] = rates[layer + 1], 1.0
+            if layer == 0 and network.autoregression is not None:
+                at = len(group.spans)
+                group.couplings[at, 0] = network.autoregression
+                group.masks[at, 0] = np.triu(units[0].variables[:, None] != units[0].variables)
+                group.centres[at], group.spans[at] = rates[0], units[0].span
+            self.groups.append(group)
+        self.groups += [
+            Group(
+                {1: recognition.biases[layer]},
+                {(0, 1): recognition.couplings[layer - 1, layer]},
+                {0: rates[layer - 1]},
+                {0: units[layer - 1].span, 1: 1.0},
+            )
+            for layer in generative.layers[1:]
+        ]
+        self._observed: Array | None = None
+
+    def gradients(self, batch: Array, missing: Array | None) -> Sequence[Gradient]:
+        network, n_rows = self.network, len(batch)
+        if missing is not None:
+            batch = network.guessed(batch, self.rates[0], n_passes=1)
+        nothing_to_draw = len(network.units) == 1 and missing is None
+        draws = network.propose(batch, missing, 1 if nothing_to_draw else self.n_draws, self.source)
+        rows, chosen, weights = self._thin(draws)
+
+        def picked(array: Array) -> Array:
+            if array.ndim == 1:
+                return array
+            return array[rows, chosen if array.shape[1] > 1 else 0]
+
+        states = [picked(state) for state in draws.states]
+        # Autoregressive holes were drawn; any others sum out.
+        summed = None if missing is None or network.autoregression is not None else missing[rows]
+        self._observed = None if missing is None else ~missing[rows]
+        if self.algorithm == "gibbs":
+            for _ in range(self.n_gibbs_steps):
+                network.gibbs_sweep(states, summed, self.source)
+            fields = network.generative_fields(states)
+        else:
+            fields = [picked(field) for field in draws.generative_fields]
+        weights /= n_rows
+        gradients = self._wake(states, fields, summed, weights)
+        self._visible, self._visible_field = states[0], fields[0]
+        if self.algorithm != "rws":
+            return gradients + self.sleep(n_rows)
+        for layer, field in enumerate(draws.recognition_fields, start=1):
+            below, residual = states[layer - 1], states[layer] - ops.sigmoid(picked(field))
+            layer_weights = weights
+            if layer == 1:
+                # A row's draws share their input, so their residuals can be added first.
+                totals = np.zeros((n_rows, len(rows)), np.float32)
+                totals[rows, np.arange(len(rows))] = weights * n_rows
+                below, residual = batch, totals @ residual
+                layer_weights = np.full(n_rows, 1 / n_rows, np.float32)
+            gradients.append(Gradient(len(gradients), [below, residual], layer_weights))
+        return gradients
+
+    def _thin(self, draws: Draws) -> tuple[Array, Array, Array]:
+        """Return the row, draw and weight of the draws to learn from, without bias."""
+        n_rows = len(draws.log_weights)
+        if self.algorithm == "gibbs":
+            chosen = self.source.choose(draws.log_weights, 1)[:, 0]
+            return np.arange(n_rows), chosen, np.ones(n_rows, np.float32)
+        weights = ops.softmax(draws.log_weights)
+        light = min(_LIGHT, 2 / weights.shape[1])
+        rows, chosen = np.nonzero(weights > light * self.source.rng.random(weights.shape))
+        return rows, chosen, np.maximum(weights[rows, chosen], light)
+
+    def _wake(
+        self, states: States, fields: list[Array], summed: Array | None, weights: Array
+    ) -> list[Gradient]:
+        gradients = []
+        for layer, units in enumerate(self.network.units):
+            factors = [states[layer] - units.mean(fields[layer]), *states[layer + 1 : layer + 2]]
+            if layer == 0 and summed is not None:
+                factors[0] *= ~summed
+            if layer == 0 and self.network.autoregression is not None:
+                factors.append(states[0])
+            gradients.append(Gradient(layer, factors, weights))
+        return gradients
+
+    def sleep(self, n_rows: int) -> list[Gradient]:
+        """Return the recognition gradients from rows that the model dreams."""
+        network = self.network
+        states = network.dream(n_rows, self.source)
+        weights = np.full(n_rows, 1 / n_rows, np.float32)
+        gradients = []
+        for layer in network.generative.layers[1:]:
+            residual = states[layer] - ops.sigmoid(
+                network.recognition_field(layer, states[layer - 1])
+            )
+            group = len(states) + layer - 1
+            gradients.append(Gradient(group, [states[layer - 1], residual], weights))
+        return gradients
+
+    def visible_slopes(self, gradients: Sequence[Gradient]) -> tuple[Array, Array, Array]:
+        network, values = self.network, self._visible
+        slopes = self._visible_field + network.units[0].log_base_slope(values)
+        if network.autoregression is not None:
+            slopes += gradients[0].factors[0] @ network.autoregression.T
+        if self._observed is not None:
+            values = np.where(self._observed, values, np.nan)
+        return values, slopes, gradients[0].weights
+
+
+def fit_recognition(network: BeliefNetwork, rates: States, source: Noise) -> Network:
+    """Return a recognition network fitted to the model's own samples, by sleep alone."""
+    working = BeliefNetwork(network.generative.working_copy(), network.recognition.working_copy())
+    objective = WakeSleep(working, rates, "wake-sleep", 1, 0, source)
+    optimizers = [Optimizer(group, "adam", 0.9, {}, source) for group in objective.groups]
+    for rate in np.linspace(0.05, 0, _SLEEP_UPDATES).tolist():
+        for group, factors, weights in objective.sleep(100):
+            optimizers[group].step(factors, weights, rate)
+    return working.recognition.astype(network.generative.dtype)

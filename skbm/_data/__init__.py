@@ -1,0 +1,1 @@
+"""Users' tables on one side, arrays of unit values on the other."""

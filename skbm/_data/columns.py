@@ -1,0 +1,243 @@
+"""Decide from its values how each column is modelled."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skbm._core.ops import Array
+from skbm._data.declarations import declared_kinds
+from skbm._data.rows import Rows
+from skbm._data.spread import Spread, measure_spread
+from skbm._data.tables import DATE_ADVICE, Table, looks_like_dates
+
+MOST_CATEGORIES = 1000
+_RARE = 0.1
+
+
+class Column(NamedTuple):
+    """How one column becomes units. A column with no values (`low` is NaN) gets none."""
+
+    kind: str
+    low: float = 0.0
+    high: float = 1.0
+    #: Whether it has values strictly between `low` and `high`.
+    between: bool = False
+    #: The values of a categorical column, or the two of a binary one.
+    levels: tuple[float, ...] = ()
+    #: The text behind each level, if any.
+    labels: tuple[str, ...] = ()
+    #: A unit that is not categorical holds ``(value - location) / scale``.
+    location: float = 0.0
+    scale: float = 1.0
+    least_scale: float = 1.0
+    #: Training leaves out cells farther than this from `location`.
+    reach: float = np.inf
+    #: The first column of its one-hot block, if it is in one.
+    group: int | None = None
+    guessed: bool = False
+
+    @property
+    def is_empty(self) -> bool:
+        return self.low != self.low
+
+
+def infer_columns(rows: Rows, visible_units: Any, known: Sequence[Column] = ()) -> list[Column]:
+    """Describe each column of the rows, or raise if one cannot be modelled as asked.
+
+    Columns that are `known` from earlier data keep their kind where they surely can.
+    """
+    table = rows.table
+    kinds, groups = declared_kinds(visible_units, table)
+    for at, old in enumerate(known):
+        if not old.is_empty and (
+            old.kind == "categorical" or (old.kind == "gaussian" and old.low < old.high)
+        ):
+            kinds[at] = old.kind
+    spread = measure_spread(rows)
+    grey = _is_grey(rows, spread)
+    columns: dict[int, Column] = {}
+    facts = zip(kinds, rows.low.tolist(), rows.high.tolist(), spread.between.tolist(), strict=True)
+    undecided = []
+    for at, (kind, low, high, between) in enumerate(facts):
+        column = Column(kind, low, high, between, guessed=kind == "auto")
+        if at in table.labels and kind not in ("auto", "categorical"):
+            raise ValueError(
+                f"{table.describe(at)} holds text, which {kind} units cannot model. "
+                "Make it 'categorical' in visible_units, or convert it to numbers."
+            )
+        if kind == "auto" and not column.is_empty:
+            if at in table.labels or at in table.categorical:
+                kind = "categorical"
+            elif between or (low < high and grey and spread.off_mode[at] < _RARE):
+                kind = "gaussian"
+        if at in groups:
+            if at in table.labels or between or not {low, high} <= {0, 1}:
+                raise ValueError(f"{table.describe(at)} is in a one-hot block, but is not 0/1.")
+            columns[at] = column._replace(low=0.0, high=1.0, levels=(1.0,), group=groups[at])
+        elif column.is_empty or (kind == "auto" and low == high):
+            undecided.append((at, column))
+        elif kind == "categorical":
+            columns[at] = _categorical(column, at, rows)
+        elif kind == "gaussian":
+            _refuse_row_numbers(column, at, rows)
+            columns[at] = _gaussian(column, *spread.of(at))
+        elif kind == "auto":
+            columns[at] = _binary(column, low, high)
+        else:
+            columns[at] = _named_binary(column, table.describe(at))
+    _check_one_hot(rows, groups)
+    if undecided:
+        codings = Counter((c.kind, c.levels[:2]) for c in columns.values())
+        majority = codings.most_common(1)[0][0] if codings else ("bernoulli", (0.0, 1.0))
+        columns |= {at: _following(column, *majority, spread.of(at)) for at, column in undecided}
+    if not known and all(column.is_empty for column in columns.values()):
+        raise ValueError("Every cell of X is missing (NaN): there is nothing to learn from.")
+    return [columns[at] for at in range(len(kinds))]
+
+
+def _check_one_hot(rows: Rows, groups: dict[int, int]) -> None:
+    for first in set(groups.values()):
+        members = [at for at, group in groups.items() if group == first]
+        if any((abs(block[:, members].sum(axis=1) - 1.0) > 0).any() for block, _ in rows.blocks()):
+            raise ValueError(
+                f"{rows.table.describe(first)} starts a one-hot block, but not every row of that "
+                "block has a single 1. Include all its columns (OneHotEncoder with drop=None)."
+            )
+
+
+def _is_grey(rows: Rows, spread: Spread) -> bool:
+    """Whether the table is like pixels or counts.
+
+    There, a nearly constant column shows two values only by chance, and the next
+    fold may show a third.
+    """
+    if rows.table.labels:
+        return False
+    floors = rows.low[spread.between]
+    common_floor = len(floors) >= 8 and np.mean(floors == np.median(floors)) > 0.5
+    return bool(common_floor or (spread.off_mode[spread.between] < _RARE).sum() >= 3)
+
+
+def _gaussian(column: Column, location: float, scale: float, least: float, reach: float) -> Column:
+    return column._replace(
+        kind="gaussian", levels=(), location=location, scale=scale, least_scale=least, reach=reach
+    )
+
+
+def _binary(column: Column, off: float, on: float) -> Column:
+    kind = "spin" if (off, on) == (-1, 1) else "bernoulli"
+    location, scale = (0.0, 1.0) if kind == "spin" else (off, on - off)
+    return Column(
+        kind, column.low, column.high, column.between, (off, on), (), location, scale, scale,
+        guessed=column.guessed,
+    )  # fmt: skip
+
+
+def _named_binary(column: Column, name: str) -> Column:
+    if column.kind == "spin":
+        allowed, fits = "-1 or +1", {column.low, column.high} <= {-1, 1} and not column.between
+    else:
+        allowed, fits = "in [0, 1]", column.low >= 0 and column.high <= 1
+    if not fits:
+        raise ValueError(
+            f"{name} has values from {column.low:g} to {column.high:g}, but {column.kind} units "
+            f"need every value to be {allowed}. Recode it, or use visible_units='auto'."
+        )
+    return _binary(column, -1.0 if column.kind == "spin" else 0.0, 1.0)
+
+
+def _following(column: Column, kind: str, levels: tuple[float, ...], spread: Any) -> Column:
+    """Give a constant or empty column the coding of the majority, if its value allows."""
+    if column.is_empty:
+        return column._replace(kind=kind) if column.guessed else column
+    if kind in ("bernoulli", "spin") and column.low in levels:
+        return _binary(column, *levels)
+    if kind != "gaussian" and column.low in (0, 1):
+        return _binary(column, 0.0, 1.0)
+    return _gaussian(column, *spread)
+
+
+def _categorical(column: Column, at: int, rows: Rows) -> Column:
+    table = rows.table
+    values = table.dense((rows.index, slice(at, at + 1))).ravel()
+    present = values == values
+    levels = np.unique(values[present]).astype(float)
+    labels = [table.labels[at][int(code)] for code in levels] if at in table.labels else []
+    if column.guessed and labels and at not in table.categorical:
+        _refuse_free_text(labels, int(rows.copies[present].sum()), at, table)
+    if len(levels) > MOST_CATEGORIES:
+        raise ValueError(
+            f"{table.describe(at)} has {len(levels)} categories; the limit is {MOST_CATEGORIES}. "
+            "Drop it if it is an identifier, or merge its rare categories."
+        )
+    return with_levels(column, labels or levels.tolist())
+
+
+def with_levels(column: Column, categories: list[Any]) -> Column:
+    if isinstance(categories[0], str):
+        levels = tuple(map(float, range(len(categories))))
+        return column._replace(kind="categorical", levels=levels, labels=tuple(categories))
+    return column._replace(kind="categorical", levels=tuple(categories))
+
+
+def _refuse_free_text(labels: list[str], n_cells: int, at: int, table: Table) -> None:
+    if len(labels) > 2 and looks_like_dates(labels):
+        raise ValueError(f"{table.describe(at)} holds dates. {DATE_ADVICE}")
+    words = [label for label in labels if not _is_number(label)]
+    if len(labels) > 20 and len(words) <= len(labels) // 10:
+        raise ValueError(
+            f"{table.describe(at)} holds numbers stored as text"
+            + (f", beside {words[:3]}" if words else "")
+            + ". Convert it to numbers, with NaN for missing cells (na_values in read_csv), "
+            "or make it 'categorical' in visible_units."
+        )
+    if len(labels) > (n_cells / 2 if n_cells >= 60 else max(9, 0.9 * n_cells)):
+        raise ValueError(
+            f"{table.describe(at)} has {len(labels)} different texts in {n_cells} cells, like an "
+            "identifier or free text. Drop it, or make it 'categorical' in visible_units."
+        )
+
+
+def _is_number(text: str) -> bool:
+    return text.strip().lstrip("+-").replace(".", "", 1).isdigit()
+
+
+def _refuse_row_numbers(column: Column, at: int, rows: Rows) -> None:
+    """Refuse a frame's column of whole numbers that are packed too tightly never to repeat."""
+    n_rows = len(rows.index)
+    if not column.guessed or rows.table.names is None or n_rows < 50:
+        return
+    if n_rows - 1 <= column.high - column.low < 3 * n_rows and column.low.is_integer():
+        values: Array = rows.table.dense((rows.index, slice(at, at + 1)))
+        if (values == values.round()).all() and len(np.unique(values)) == n_rows:
+            raise ValueError(
+                f"{rows.table.describe(at)} numbers the rows, like an identifier. "
+                "Drop it, or make it 'gaussian' in visible_units."
+            )
+
+
+def extended(old: Column, new: Column, name: str) -> Column:
+    """Return a fitted column, widened if need be to cover more data, which `new` describes."""
+    if old.is_empty or new.is_empty or old.group is not None:
+        return new if old.is_empty else old
+    if bool(old.labels) != bool(new.labels):
+        raise ValueError(f"{name} holds text in one part of the data and numbers in another.")
+    if old.kind == "categorical":
+        return with_levels(old, sorted({*(old.labels or old.levels), *(new.labels or new.levels)}))
+    if old.kind == "gaussian" and old.low < old.high:
+        return old
+    values = {old.low, old.high, new.low, new.high}
+    low, high = min(values), max(values)
+    seen = {"low": low, "high": high, "between": old.between or new.between or len(values) > 2}
+    if low == high or (
+        old.levels and ((values <= set(old.levels) and not new.between) or not old.guessed)
+    ):
+        return old._replace(**seen)
+    if new.kind == "gaussian" and new.low < new.high:
+        return new._replace(**seen)
+    if len(values) == 2 and old.guessed:
+        return _binary(old._replace(**seen), low, high)
+    scale = (high - low) / 2
+    return _gaussian(old._replace(**seen), low + scale, scale, scale / 4, np.inf)

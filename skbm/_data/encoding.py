@@ -1,0 +1,239 @@
+"""Turn a table's columns into unit values, and back."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from skbm._core.ops import Array
+from skbm._data.columns import Column
+from skbm._data.rows import refuse_infinity
+from skbm._data.tables import Table
+from skbm.units import Bernoulli, Categorical, Gaussian, Mixed, Spin, Units
+
+_UNSEEN_CODE = -1.0
+
+
+class Encoding:
+    """The visible layer that a list of columns calls for.
+
+    Units follow the order of the columns. A categorical column has a unit for each
+    level, and the columns of a one-hot block stand together where the first one does.
+    """
+
+    def __init__(self, columns: list[Column]) -> None:
+        self.columns = columns
+        used = [at for at, column in enumerate(columns) if not column.is_empty]
+        owner = {at: at if columns[at].group is None else columns[at].group or 0 for at in used}
+        used.sort(key=owner.__getitem__)
+        counts = [
+            len(columns[at].levels) if columns[at].kind == "categorical" else 1 for at in used
+        ]
+
+        def per_unit(values: list[Any]) -> Array:
+            return np.repeat(np.array(values), counts)
+
+        #: The column that each unit reads.
+        self.source = per_unit(used)
+        kinds = per_unit([columns[at].kind for at in used])
+        self.location = per_unit([columns[at].location for at in used])
+        self.scale = per_unit([columns[at].scale for at in used])
+        self.least_scale = per_unit([columns[at].least_scale for at in used])
+        reach = per_unit([columns[at].reach for at in used])
+        self._reach = reach / self.scale if np.isfinite(reach).any() else None
+        self._indicators = np.flatnonzero(kinds == "categorical")
+        self._levels = np.array(
+            [
+                level
+                for at in used
+                if columns[at].kind == "categorical"
+                for level in columns[at].levels
+            ]
+        )
+        owners = per_unit([owner[at] for at in used])[self._indicators]
+        self.units = Mixed.of(
+            [
+                (Categorical(np.unique(owners, return_counts=True)[1]), self._indicators),
+                *(
+                    (unit_type(int((kinds == kind).sum())), np.flatnonzero(kinds == kind))
+                    for kind, unit_type in _ONE_UNIT_KINDS.items()
+                ),
+            ]
+        )
+        self.labels = {at: column.labels for at, column in enumerate(columns) if column.labels}
+        self._in_order = np.array_equal(self.source, np.arange(len(columns)))
+        self._rescales = bool(self.location.any() or (self.scale != 1).any())
+        self._all_bernoulli = bool((kinds == "bernoulli").all())
+        self._all_binary = bool(np.isin(kinds, ("bernoulli", "spin")).all())
+
+    @property
+    def is_affine(self) -> bool:
+        """Whether unit i is just ``(column i - location) / scale``."""
+        return self._in_order and not len(self._indicators)
+
+    def takes_as_is(self, matrix: Any) -> bool:
+        """Whether a CSR matrix is complete and valid, and encodes by `is_affine`."""
+        if not (self.is_affine and matrix.has_canonical_format and np.isfinite(matrix.data).all()):
+            return False
+        discrete = ~self.units.continuous
+        if (self.location[discrete] != 0).any() or not self.units.contains(
+            np.zeros(len(discrete))
+        ).all():
+            return False
+        values = (matrix.data / self.scale[matrix.indices])[discrete[matrix.indices]]
+        return bool(((values >= 0) & (values <= 1)).all())
+
+    def with_gain(self, gain: Array) -> "Encoding":
+        """Return the encoding whose unit values are `gain` times as large."""
+        changed = np.flatnonzero(gain != 1)
+        if not len(changed):
+            return self
+        columns = list(self.columns)
+        scales = (self.scale / gain)[changed]
+        for at, scale in zip(self.source[changed].tolist(), scales.tolist(), strict=True):
+            columns[at] = columns[at]._replace(scale=scale)
+        return Encoding(columns)
+
+    def unit_keys(self) -> list[tuple[Any, ...]]:
+        """Name each unit by what it means, so that two encodings can be matched up."""
+        keys: list[tuple[Any, ...]] = []
+        for at in dict.fromkeys(self.source.tolist()):
+            column = self.columns[at]
+            if column.kind == "categorical":
+                keys += [(at, level) for level in column.labels or column.levels]
+            else:
+                keys.append((at, column.kind, column.location, column.scale))
+        return keys
+
+    def aligned(self, table: Table) -> Table:
+        """Return the table with its text numbered as in the fitted columns."""
+        if not self.labels and not table.labels:
+            return table
+        values = np.array(table.dense(slice(None)), dtype=np.float64)
+        for at in {*self.labels, *table.labels}:
+            present = ~np.isnan(values[:, at])
+            if self.columns[at].is_empty or not present.any():
+                continue
+            if at not in self.labels or at not in table.labels:
+                now, then = ("text", "numbers") if at in table.labels else ("numbers", "text")
+                raise ValueError(f"{table.describe(at)} holds {now}, but held {then} in fit.")
+            fitted = {label: code for code, label in enumerate(self.labels[at])}
+            codes = np.array([fitted.get(label, _UNSEEN_CODE) for label in table.labels[at]])
+            values[present, at] = codes[values[present, at].astype(int)]
+        return replace(table, values=values, labels={at: list(v) for at, v in self.labels.items()})
+
+    def _unit_values(self, block: Array, dtype: Any) -> Array:
+        values = block if self._in_order else block[:, self.source]
+        if len(self._indicators):
+            cells = values[:, self._indicators]
+            levels = self._levels.astype(np.result_type(cells, np.float32))
+            matches = np.where(cells == cells, cells == levels, np.nan)
+        if self._rescales:
+            # Subtract before rounding, in case the spread is tiny beside the location.
+            exact = np.result_type(values, dtype)
+            values = values - self.location.astype(exact)
+            values /= self.scale.astype(exact)
+        values = values.astype(dtype, copy=len(self._indicators) > 0)
+        if len(self._indicators):
+            values[:, self._indicators] = matches
+            units = self.units
+            # One hole in a one-hot block makes the whole variable missing.
+            holes = np.logical_or.reduceat(np.isnan(values), units.starts, axis=1)
+            values[holes[:, units.variables]] = np.nan
+        return values
+
+    def for_training(self, block: Array) -> Array:
+        """Encode rows that are known to fit, as float32, with far outliers as holes."""
+        with np.errstate(over="ignore"):
+            values = self._unit_values(block, np.float32)
+        if self._reach is not None and not max(values.max(), -values.min()) <= self._reach.min():
+            values[abs(values) > self._reach] = np.nan
+        return values
+
+    def encode(self, table: Table, rows: Any, dtype: Any) -> tuple[Array, Array | None]:
+        """Encode rows of an aligned table, which may share memory with the result.
+
+        Variables with a value that `fit` never saw become holes; the mask says which.
+        """
+        block = table.dense(rows)
+        values = self._unit_values(block, dtype)
+        low, high = values.min(), values.max()
+        if self._all_bernoulli and low >= 0 and high <= 1 and self._in_order:
+            return values, None
+        if not (np.isfinite(low) and np.isfinite(high) and self.is_affine):
+            refuse_infinity(table, np.isinf(block).any(axis=0))
+        if self.units.continuous.all():
+            return values, None
+        if self._rescales:
+            # A level read in another precision is still that level.
+            nearest = values.round()
+            values = np.where(
+                ~self.units.continuous & (abs(values - nearest) < 1e-5), nearest, values
+            )
+        unseen = ~self.units.contains(values) & ~np.isnan(values)
+        if not unseen.any():
+            return values, None
+        for unit in np.flatnonzero(unseen.any(axis=0)).tolist():
+            at = int(self.source[unit])
+            self._object_to(table, at, block[unseen[:, unit], at], values[unseen[:, unit]], unit)
+        return np.where(unseen, np.nan, values), unseen
+
+    def _object_to(self, table: Table, at: int, cells: Array, values: Array, unit: int) -> None:
+        """Raise or warn about unseen values, unless they are just new categories."""
+        column = self.columns[at]
+        if column.group is not None:
+            members = self.units.variables == self.units.variables[unit]
+            if values[:, members].any() or cells.any():
+                raise ValueError(
+                    f"{table.describe(at)} is in a one-hot block, but a row of that block is "
+                    "not a single 1 among 0s."
+                )
+        elif column.kind != "categorical":
+            message = (
+                f"{table.describe(at)} has the value {cells[0]:g}, but its {column.kind} unit "
+                f"takes {column.levels[0]:g} and {column.levels[1]:g}. Code it as in fit, or "
+                "fit with visible_units='gaussian' for this column."
+            )
+            if self._all_binary or not column.guessed:
+                raise ValueError(message)
+            warnings.warn(f"{message} The cell is treated as an unseen category.", stacklevel=2)
+
+    def log_jacobian(self, values: Array, gain: Any = 1) -> Array:
+        """Return what turns a density of unit values into one in the user's units."""
+        if not self.units.continuous.any():
+            return np.zeros(len(values))
+        return ~np.isnan(values) @ np.where(self.units.continuous, np.log(gain / self.scale), 0)
+
+    def decode(self, values: Array, *, commit: bool) -> Array:
+        """Return unit values as columns, with text still numbered.
+
+        Categories become the likeliest one. With `commit`, so do binary columns that
+        held nothing but their two values in fit.
+        """
+        table = np.zeros((len(values), len(self.columns)))
+        table[:, self.source] = values * self.scale + self.location
+        units, levels = self.units, np.zeros(self.units.width)
+        levels[self._indicators] = self._levels
+        for start, size in zip(units.starts.tolist(), units.sizes.tolist(), strict=True):
+            at = self.source[start]
+            column, own = self.columns[at], slice(start, start + size)
+            if column.group is not None:
+                if commit:
+                    table[:, self.source[own]] = np.eye(size)[values[:, own].argmax(axis=1)]
+            elif column.kind == "categorical":
+                table[:, at] = levels[own][values[:, own].argmax(axis=1)]
+            elif column.kind == "gaussian":
+                if column.low == column.high:
+                    table[:, at] = column.low
+            elif commit and not column.between:
+                off, on = column.levels
+                table[:, at] = np.where(table[:, at] > (off + on) / 2, on, off)
+        return table
+
+
+_ONE_UNIT_KINDS: dict[str, type[Units]] = {
+    "bernoulli": Bernoulli,
+    "spin": Spin,
+    "gaussian": Gaussian,
+}

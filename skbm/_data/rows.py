@@ -1,0 +1,165 @@
+"""The training rows as a weighted distribution, whatever order they came in.
+
+Equal rows are merged and sorted by content. Everything later depends only on the
+result, so row order is irrelevant and a weight of 2 is exactly a repeated row.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from skbm._core import ops
+from skbm._core.ops import Array
+from skbm._data.tables import Table
+
+_CACHED_CELLS = 2**17
+_LEAST_SHUFFLE = 2048
+
+
+@dataclass
+class Rows:
+    """Distinct rows of a table, with their weights."""
+
+    table: Table
+    index: Array
+    weights: Array
+    #: How many independent observations each row stands for.
+    copies: Array
+    #: Rows in an epoch.
+    epoch_size: int
+    #: Smallest and largest value of each column; NaN if it has none.
+    low: Array
+    high: Array
+
+    @property
+    def n_observations(self) -> int:
+        return int(self.copies.sum())
+
+    def blocks(self, cells: int = _CACHED_CELLS) -> Iterator[tuple[Array, Array]]:
+        """Yield the rows, dense, with their share of the total weight."""
+        shares = self.weights / self.weights.sum()
+        for block in ops.blocks(len(self.index), len(self.low), cells):
+            yield self.table.dense(self.index[block]), shares[block]
+
+    def spread(self, n_rows: int, offset: float = 0.5) -> Array:
+        """Return `n_rows` row numbers at even steps through the cumulative weight."""
+        cumulative = self.weights.cumsum()
+        points = (np.arange(n_rows) + offset) * (cumulative[-1] / n_rows)
+        return self.index[cumulative.searchsorted(points).clip(max=len(self.index) - 1)]
+
+    def stream(self, rng: np.random.Generator) -> Callable[[int], Array]:
+        """Return a function that takes the next rows from endless shuffled epochs."""
+        queue = self.index[:0]
+
+        def take(n_rows: int) -> Array:
+            nonlocal queue
+            while len(queue) < n_rows:
+                epochs = np.tile(
+                    self.spread(self.epoch_size, rng.random()),
+                    (max(1, _LEAST_SHUFFLE // self.epoch_size), 1),
+                )
+                queue = np.concatenate([queue, rng.permuted(epochs, axis=1).ravel()])
+            taken, queue = queue[:n_rows], queue[n_rows:]
+            return self.table.dense(taken)
+
+        return take
+
+    def split(self, n_held_out: int, rng: np.random.Generator) -> tuple["Rows", "Rows"]:
+        """Set observations aside at random, and return the rest and those."""
+        held_out = rng.multivariate_hypergeometric(self.copies, n_held_out)
+        return self._subset(self.copies - held_out), self._subset(held_out)
+
+    def _subset(self, copies: Array) -> "Rows":
+        kept = copies > 0
+        return replace(
+            self,
+            index=self.index[kept],
+            weights=(self.weights * copies / self.copies)[kept],
+            copies=copies[kept],
+            epoch_size=max(1, round(self.epoch_size * copies.sum() / self.copies.sum())),
+        )
+
+
+def weighted_rows(table: Table, sample_weight: Any) -> Rows:
+    """Merge and order the rows of a table that have any weight."""
+    n_rows, n_columns = table.values.shape
+    weights = _checked_weights(sample_weight, n_rows)
+    index = np.flatnonzero(weights)
+    blocks = [
+        block if len(index) == n_rows else index[block]
+        for block in ops.blocks(len(index), n_columns, _CACHED_CELLS)
+    ]
+    low, high = _ranges(table, blocks)
+    keys, rounding = _content_keys(table, blocks, low, high)
+    order = keys.argsort()
+    index, repeats = index[order], np.diff(keys[order], prepend=-np.inf) <= rounding
+    candidates = np.flatnonzero(repeats)
+    for block in ops.blocks(len(candidates), n_columns):
+        at = candidates[block]
+        this, before = table.dense(index[at]), table.dense(index[at - 1])
+        repeats[at] = ((this == before) | ((this != this) & (before != before))).all(axis=1)
+    firsts = np.flatnonzero(~repeats)
+    merged = np.add.reduceat(weights[index], firsts)
+    total = merged.sum()
+    # Whole numbers of a plausible size are counts. Other weights are only relative.
+    if (merged == merged.round()).all() and total <= max(100 * n_rows, 10**6):
+        copies = merged.astype(np.int64)
+        copies, epoch_size = copies // np.gcd.reduce(copies), int(total)
+    else:
+        copies, epoch_size = np.diff(firsts, append=len(index)), len(index)
+        copies //= np.gcd.reduce(copies)
+    return Rows(table, index[firsts], merged, copies, epoch_size, low, high)
+
+
+def _checked_weights(sample_weight: Any, n_rows: int) -> Array:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    if (weights < 0).any():
+        raise ValueError("Negative values in data passed to `sample_weight`.")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row: at least one must be non-zero.")
+    return weights
+
+
+def refuse_infinity(table: Table, infinite: Array) -> None:
+    """Raise if any column is flagged as holding infinity."""
+    if infinite.any():
+        raise ValueError(
+            f"{table.describe(int(infinite.argmax()))} contains infinity. "
+            "Use NaN for a value that is missing."
+        )
+
+
+def _ranges(table: Table, blocks: list[Any]) -> tuple[Array, Array]:
+    low = high = np.full(table.values.shape[1], np.nan)
+    for block in map(table.dense, blocks):
+        low, high = np.fmin(low, np.fmin.reduce(block)), np.fmax(high, np.fmax.reduce(block))
+    refuse_infinity(table, np.isinf(low) | np.isinf(high))
+    return low, high
+
+
+def _content_keys(table: Table, blocks: list[Any], low: Array, high: Array) -> tuple[Array, float]:
+    """Project rows on a fixed random direction; return the keys and their rounding error.
+
+    Unlike a hash of the bytes, the order this gives survives a change of dtype or scale.
+    """
+    low, span = np.nan_to_num(low), np.nan_to_num(high - low)
+    direction = np.random.default_rng(0).uniform(-1, 1, len(low)) / np.where(span, span, np.inf)
+    hole = low - span * np.e
+    keys = []
+    for block in map(table.dense, blocks):
+        key = block.astype(np.float64, copy=False) @ direction
+        if np.isnan(key).any():
+            key = np.where(np.isnan(block), hole, block) @ direction
+        keys.append(key)
+    return np.concatenate(keys), 1e-14 * float((abs(hole) + 4 * span) @ abs(direction))

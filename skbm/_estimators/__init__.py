@@ -1,0 +1,1 @@
+"""The scikit-learn estimators: one file a model, and the bases they share."""

@@ -1,0 +1,302 @@
+"""The methods that every generative estimator offers once it is fitted."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted
+
+from skbm._core import ops
+from skbm._core.ops import Array, Noise
+from skbm._core.particles import log_totals
+from skbm._data.tables import Table, single_row
+from skbm._data.writing import fill_holes, write_rows
+from skbm._estimators.fitting import Trainable
+from skbm._estimators.model import Inference
+from skbm._estimators.parameters import integer
+
+#: Fewer rows than this would spend their time reading the weights.
+_LEAST_BLOCK_ROWS = 64
+
+
+class Generative(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Trainable):
+    """A fitted distribution over rows, with hidden units as features."""
+
+    _burn_in: int
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _log_normalizer(self) -> float:
+        """Return what the weights of a row's particles must be divided by, as a log."""
+        return 0.0
+
+    def _output_layers(self) -> list[int]:
+        layers = list(range(1, len(self._rates)))
+        return layers if getattr(self, "output_layers", "top") == "all" else layers[-1:]
+
+    @property
+    def _n_features_out(self) -> int:
+        return sum(len(self._rates[layer]) for layer in self._output_layers())
+
+    def _table(self, X: Any) -> Table:
+        check_is_fitted(self)
+        return self._encoding.aligned(self._read(X))
+
+    def _map_blocks(
+        self, table: Table, dtype: Any, compute: Callable[[slice, Array, Array | None], Any]
+    ) -> list[Any]:
+        """Call ``compute(rows, unit values, unseen mask)`` on each block of rows."""
+        width = sum(map(len, self._rates))
+        cells = max(2**20, min(_LEAST_BLOCK_ROWS * width, 2**23))
+        blocks = ops.blocks(table.values.shape[0], width, cells)
+        encode = self._encoding.encode
+        return self._run(
+            partial(lambda rows: compute(rows, *encode(table, rows, dtype)), rows)
+            for rows in blocks
+        )
+
+    def _map_rows(
+        self, table: Table, dtype: Any, shape: tuple[int, ...], compute: Callable[..., Array]
+    ) -> Array:
+        """Collect ``compute(unit values, unseen mask)``, which has `shape` for each row."""
+        result = np.empty((table.values.shape[0], *shape), dtype)
+
+        def fill(rows: slice, values: Array, unseen: Array | None) -> None:
+            result[rows] = compute(values, unseen)
+
+        self._map_blocks(table, dtype, fill)
+        return result
+
+    def transform(self, X: Any) -> Array:
+        """Return the posterior means of the hidden units.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            Rows. Missing cells and unseen categories are marginalised.
+
+        Returns
+        -------
+        H : ndarray of shape (n_samples, n_features_out)
+            Values in [0, 1]; float32 if `X` is, else float64.
+        """
+        return self._transform(self._table(X))
+
+    def _transform(self, table: Table) -> Array:
+        dtype = np.float32 if table.values.dtype == np.float32 else np.float64
+        inference, layers = self._inference(dtype), self._output_layers()
+
+        def means(values: Array, _: Any) -> Array:
+            hidden = inference.hidden_means(values)
+            if len(layers) == 1:
+                return hidden[-1]
+            return np.concatenate([values[:, :0], *hidden], axis=1)
+
+        return self._map_rows(table, dtype, (self._n_features_out,), means)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Return the visible values to expect given hidden ones, in the data's own units.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features_out)
+            Hidden values, as `transform` returns them.
+
+        Returns
+        -------
+        X_original : ndarray or data frame of shape (n_samples, n_features)
+            Means of the numeric columns, and the likeliest level of categorical ones. It
+            is a frame only if the model was fitted on a frame with text.
+        """
+        check_is_fitted(self)
+        hidden = check_array(X, dtype=[np.float64, np.float32], ensure_min_features=0)
+        if hidden.shape[1] != self._n_features_out:
+            raise ValueError(
+                f"X has {hidden.shape[1]} columns, but transform gives {self._n_features_out}."
+            )
+        layer = min(self._output_layers(), default=0)
+        hidden = hidden[:, : len(self._rates[layer])]
+        values = self._inference(hidden.dtype).expected_visible(layer, hidden)
+        encoding = self._encoding
+        columns = encoding.decode(values, commit=False).astype(hidden.dtype, copy=False)
+        return write_rows(columns, encoding.labels, self._layout, as_fitted=False)
+
+    def score_samples(self, X: Any, *, n_draws: int | None = None) -> Array:
+        """Return the normalised log-likelihood of each row, in nats.
+
+        Continuous columns contribute a density in their own units, and missing cells are
+        marginalised. An unseen category scores as half as likely as the worst seen one.
+        The result is the same on every call, and does not depend on the other rows.
+
+        Small models are enumerated exactly. Otherwise a sum over hidden units or missing
+        cells that has no closed form is importance-sampled, which gives a lower bound on
+        average, and an undirected model's log Z comes from `log_partition`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            Rows.
+        n_draws : int, default=None
+            Importance samples a row: by default 32 for undirected models and 500 for
+            directed ones. More tighten the bound.
+
+        Returns
+        -------
+        log_likelihood : ndarray of shape (n_samples,)
+            One value a row.
+        """
+        if n_draws is not None:
+            integer(1).check("n_draws", n_draws)
+        log_weights = self._log_weights_of(self._table(X), n_draws)
+        return np.where(np.isnan(log_weights), 0, log_weights - self._log_normalizer())
+
+    def _log_weights_of(self, table: Table, n_draws: int | None) -> Array:
+        """Return unnormalised scores; NaN for rows with nothing observed."""
+        weigh = partial(self._log_weights, self._inference(), n_draws)
+
+        def scores(values: Array, unseen: Array | None) -> Array:
+            if unseen is None:
+                return weigh(values)
+            return weigh(self._worst_levels(values, unseen, weigh)) - np.log(2) * unseen.any(axis=1)
+
+        return self._map_rows(table, np.float64, (), scores)
+
+    def _log_weights(self, inference: Inference, n_draws: int | None, values: Array) -> Array:
+        log_weights = log_totals(inference.particles(values, n_draws), len(values))
+        log_weights = np.fmax(log_weights, -np.inf) + self._encoding.log_jacobian(values)
+        return np.where(np.isnan(values).all(axis=1), np.nan, log_weights)
+
+    def _worst_levels(self, values: Array, unseen: Array, weigh: Callable[[Array], Array]) -> Array:
+        """Put the level that scores lowest in the place of each unseen one."""
+        units = self._encoding.units
+        for variable in np.unique(units.variables[unseen.any(axis=0)]):
+            own = np.flatnonzero(units.variables == variable)
+            cells, levels = np.ix_(unseen[:, own[0]], own), units.levels(variable)
+            scores = []
+            for level in levels:
+                values[cells] = level
+                scores.append(weigh(values[cells[0][:, 0]]))
+            values[cells] = levels[np.argmin(scores, axis=0)]
+        return values
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the mean of `score_samples`. Higher is better.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            Rows.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weight of each row.
+
+        Returns
+        -------
+        log_likelihood : float
+            Nats a row.
+        """
+        return float(np.average(self.score_samples(X), weights=sample_weight))
+
+    def sample(
+        self,
+        n_samples: int = 1,
+        *,
+        given: Any = None,
+        random_state: Any = None,
+        n_burn_in: int | None = None,
+    ) -> Any:
+        """Draw new rows from the model.
+
+        Draws are exact for small models, and for directed ones with nothing given. Larger
+        undirected models use parallel tempering, on a ladder that tunes itself.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            Number of rows.
+        given : array-like, series or one-row frame of shape (n_features,), default=None
+            A row with NaN in the cells to draw. Its other cells are kept.
+        random_state : int, RandomState or Generator, default=None
+            Seeds the draws. If None, the estimator's `random_state` does.
+        n_burn_in : int, default=None
+            Gibbs sweeps before the first draw, where draws are not exact: by default 400
+            for undirected models and 10 for directed ones.
+
+        Returns
+        -------
+        X : ndarray or data frame of shape (n_samples, n_features)
+            Rows in the data's own labels and units. A model fitted on a frame returns a
+            frame with the same columns and dtypes.
+        """
+        check_is_fitted(self)
+        integer(1).check("n_samples", n_samples)
+        n_burn_in = self._burn_in if n_burn_in is None else n_burn_in
+        integer(1).check("n_burn_in", n_burn_in)
+        encoding = self._encoding
+        row = np.full((1, self.n_features_in_), np.nan)
+        table = Table(row)
+        if given is not None:
+            table = encoding.aligned(single_row(given, self._layout.get("names"), row.shape[1]))
+            row = table.dense(slice(None))
+        values, unseen = encoding.encode(table, slice(None), np.float64)
+        if unseen is not None:
+            column = table.describe(int(encoding.source[unseen[0].argmax()]))
+            raise ValueError(f"{column} of `given` has a value that fit never saw.")
+        source = Noise(self._draw_seed(random_state))
+        if np.isnan(values).any():
+            values = self._inference().sample(values, n_samples, source, n_burn_in)
+        columns = np.where(np.isnan(row), encoding.decode(values, commit=True), row)
+        columns = np.broadcast_to(columns, (n_samples, row.shape[1])).copy()
+        return write_rows(columns, encoding.labels, self._layout)
+
+    def impute(self, X: Any, *, draw: bool = False, random_state: Any = None) -> Any:
+        """Fill the missing cells of `X`, and leave the others untouched.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            Rows with NaN, None or ``pandas.NA`` in the cells to fill.
+        draw : bool, default=False
+            If False, give the best guess: the posterior mean of a continuous cell and the
+            likeliest level of any other. If True, draw from the posterior, as multiple
+            imputation needs.
+        random_state : int, RandomState or Generator, default=None
+            Seeds the draws. If None, the estimator's `random_state` does.
+
+        Returns
+        -------
+        X_filled : same type as `X`
+            A copy. Fills in an integer column of a frame are rounded.
+        """
+        check_is_fitted(self)
+        original = self._read(X)
+        encoding, inference = self._encoding, self._inference()
+        table = encoding.aligned(original)
+        seed = self._draw_seed(random_state) if draw else None
+
+        def fills(rows: slice, values: Array, _: Any) -> tuple[Array, Array, Array]:
+            holes = np.isnan(table.dense(rows))
+            needy = np.flatnonzero(holes.any(axis=1))
+            values = values[needy]
+            source = None if seed is None else Noise([seed, rows.start])
+            for at, particles in inference.particles(values, None, source) if len(needy) else ():
+                values[at] = (
+                    particles.mean(0) if not source else particles.draw_visible(1, source)[:, 0]
+                )
+            at, columns = np.nonzero(holes[needy])
+            return (
+                needy[at] + rows.start,
+                columns,
+                encoding.decode(values, commit=True)[at, columns],
+            )
+
+        parts = self._map_blocks(table, np.float64, fills)
+        rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
+        return fill_holes(X, original, (rows, columns), values, encoding.labels, self._layout)

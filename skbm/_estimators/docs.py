@@ -1,0 +1,100 @@
+"""Docstring entries that mean the same in every estimator, written once."""
+
+import re
+from textwrap import indent
+from typing import TypeVar
+
+_ENTRIES = {
+    "visible_units": """\
+visible_units : str, sequence or mapping, default="auto"
+    "bernoulli", "spin", "gaussian" or "categorical": one for all columns, one a
+    column, or a mapping from column names or positions. A tuple of columns mapped to
+    "categorical" is one one-hot variable. "auto" decides by value: -1/+1 is spin, any
+    other two values are Bernoulli, text and category dtypes are categorical, and other
+    numbers are Gaussian.""",
+    "chains": """\
+n_gibbs_steps : int or "auto", default="auto"
+    Gibbs sweeps an update: the k of CD-k and PCD-k. "auto" is 3, or 1 if `n_iter` is set.
+n_chains : int or "auto", default="auto"
+    Persistent chains (on each rung, for "pt"). "auto" is the batch size.
+n_temperatures : int, default=8
+    Rungs of the ladder for "pt". Their spacing tunes itself.""",
+    "sparsity_target": """\
+sparsity_target : float, "auto" or None, default="auto"
+    Mean activity that hidden units are pulled toward. "auto" is 0.1 if most visible
+    units are Gaussian, else no pull.""",
+    "training": """\
+learning_rate : float or "auto", default="auto"
+    Peak step size for the mean gradient of a batch. It falls to zero during `fit`.
+optimizer : {"auto", "whitened", "sgd", "adam"}, default="auto"
+    All take centred steps. "whitened" also damps the directions in which the units vary
+    most. "auto" is the best one for the model, or "sgd" if `learning_rate` is set.
+batch_size : int or "auto", default="auto"
+    Rows an update. "auto" is 100.
+n_iter : int or "auto", default="auto"
+    Most epochs. "auto" grows with the data, up to about half a minute of work.
+weight_decay : float or "auto", default="auto"
+    Adds ``weight_decay / 2`` times the squared couplings to the mean loss. "auto" falls
+    with the number of rows.
+early_stopping : bool, default=True
+    Hold rows out, and cut the run short if their estimated log-likelihood falls. They
+    rejoin for its last stretch. Skipped if fewer than 10 rows would be held out.
+validation_fraction : float, default=0.1
+    Share of the rows to hold out, up to 1,000 rows.
+warm_start : bool, default=False
+    Make `fit` go on from the fitted parameters.
+n_jobs : int, default=None
+    Threads for annealing and for blocks of rows. Results do not depend on it.
+verbose : int, default=0
+    Print progress during training.
+random_state : int, RandomState or None, default=None
+    Seeds training and every later estimate.""",
+    "layer_attributes": """\
+components_ : ndarray of shape (n_components, n_units)
+    Couplings between hidden and visible units. A categorical column has one unit a
+    level, a column with no values has none, and any other has one.
+intercept_visible_ : ndarray of shape (n_units,)
+    Visible biases.
+intercept_hidden_ : ndarray of shape (n_components,)
+    Hidden biases.""",
+    "attributes": """\
+visible_units_ : ndarray of shape (n_features,)
+    The unit type of each column.
+visible_location_, visible_scale_ : ndarray of shape (n_features,)
+    The parameters act on ``(column - location) / scale``. A Gaussian column's scale is
+    its learned deviation given the other units.
+categories_ : list of length n_features
+    The levels of each categorical column, in the order of its units; None for others.
+n_iter_ : int
+    Epochs run.
+history_ : list of dict
+    For each epoch, its ``epoch``, ``learning_rate``, ``seconds`` since the call began
+    and ``validation_score``, which is NaN where it was not measured.
+n_features_in_ : int
+    Number of columns.
+feature_names_in_ : ndarray of shape (n_features,)
+    Their names, if they are all strings.""",
+    "given_columns": """\
+visible_units : str or sequence of str, default="bernoulli"
+    The unit type of each column.
+categories : sequence, default=None
+    For each column its levels or their number, or None if it is not categorical.
+visible_location, visible_scale : array-like of shape (n_features,), default=None
+    The parameters act on ``(column - location) / scale``, and a Gaussian unit has
+    variance 1 there. By default 0 and 1.
+**params : dict
+    Further constructor parameters.""",
+}
+
+Documented = TypeVar("Documented")
+
+
+def shared_docs(target: Documented) -> Documented:
+    """Expand each line of a docstring that is just ``{name}``."""
+    target.__doc__ = re.sub(
+        r"^( *)\{(\w+)\}$",
+        lambda match: indent(_ENTRIES[match[2]], match[1]),
+        target.__doc__ or "",
+        flags=re.MULTILINE,
+    )
+    return target

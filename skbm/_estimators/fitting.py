@@ -1,0 +1,367 @@
+"""`fit` and `partial_fit`, for any model that can give an objective."""
+
+import warnings
+from abc import abstractmethod
+from copy import deepcopy
+from dataclasses import dataclass
+from math import sqrt
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from skbm._core.directed import log_probability
+from skbm._core.network import Network
+from skbm._core.objectives import Objective
+from skbm._core.ops import Array, Noise
+from skbm._core.schedule import HeldOut, Run
+from skbm._core.training import DivergenceError, RowSource, Settings, Trainer
+from skbm._data.columns import infer_columns
+from skbm._data.encoding import Encoding
+from skbm._data.rows import Rows, weighted_rows
+from skbm._data.writing import layout_of
+from skbm._estimators.growth import transplanted, widened
+from skbm._estimators.history import Recorder
+from skbm._estimators.model import Model
+from skbm._estimators.plan import Plan
+from skbm.units import Units
+
+MOST_COUPLED_UNITS = 10_000
+_SAMPLE_ROWS, _SAMPLE_CELLS = 256, 2**22
+_UPDATES_TO_SLOW_DOWN = 1000
+
+
+@dataclass
+class Job:
+    """One call of fit: the data, and float32 copies of the parameters to work on."""
+
+    rows: Rows
+    encoding: Encoding
+    networks: list[Network]
+    rates: list[Array]
+    memory: dict[Any, Any]
+    source: Noise
+    partial: bool
+    #: A few encoded rows that stand for all.
+    sample: Array
+    gain: Array
+
+    def stream(self, rows: Rows) -> RowSource:
+        take = rows.stream(self.source.rng)
+        return lambda n_rows: self.encoding.for_training(take(n_rows))
+
+    @property
+    def centred_sample(self) -> Array:
+        deviations = self.sample - self.rates[0]
+        return np.where(np.isnan(deviations), 0, deviations)
+
+    @property
+    def variance(self) -> Array:
+        n_present = np.count_nonzero(self.sample == self.sample, axis=0).clip(1)
+        return (self.centred_sample**2).sum(axis=0) / n_present * self.gain**2
+
+
+class Trainable(Model):
+    """Adds training to a model."""
+
+    _default_optimizer: ClassVar[str]
+    #: The peak rate of each optimiser, for batches of 100.
+    _usual_rates: ClassVar[dict[str, float]]
+    _momentum: ClassVar[float]
+
+    visible_units: Any
+    learning_rate: Any
+    n_iter: Any
+    weight_decay: Any
+    warm_start: bool
+    verbose: int
+
+    @abstractmethod
+    def _hidden_sizes(self) -> list[int]:
+        """Return the sizes of the hidden layers that the parameters ask for."""
+
+    @abstractmethod
+    def _initial(
+        self, units: Units, rates: Array, source: Noise
+    ) -> tuple[list[Network], list[Array]]:
+        """Return new parameters for visible units with these rates, and each layer's rates."""
+
+    @abstractmethod
+    def _objective(self, job: Job, plan: Plan) -> Objective:
+        """Return the objective over the job's parameters."""
+
+    @abstractmethod
+    def _update_cost(self, job: Job, plan: Plan) -> float:
+        """Estimate one update in multiplications."""
+
+    @abstractmethod
+    def _quick_scores(self, job: Job, visible: Array) -> tuple[Array, float]:
+        """Roughly estimate each row's log-likelihood; also return their shared error."""
+
+    @abstractmethod
+    def _automatic_decay(self, job: Job) -> float:
+        """Return the weight decay for "auto"."""
+
+    def _lateral_layers(self, visible: Units) -> list[int]:
+        """Return the layers whose units are coupled to each other."""
+        return []
+
+    def _sparsity(self, job: Job) -> float | None:
+        return None
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the model to the rows of `X`.
+
+        If it fails, the estimator stays as it was. If it is interrupted, the estimator
+        keeps what it has learned so far, and ``warm_start=True`` goes on from there.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            Numbers or text. Missing cells are marginalised.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weight of each row. Whole numbers act exactly as repeated rows.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        return self._fit(X, sample_weight, partial=False)
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train for one pass over `X`, going on from any earlier call.
+
+        The rate falls slowly from call to call. A column that shows new categories, or
+        turns out not to be binary, gets new units.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            Numbers or text. Missing cells are marginalised.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weight of each row.
+
+        Returns
+        -------
+        self : object
+            The updated estimator.
+        """
+        return self._fit(X, sample_weight, partial=True)
+
+    def _fit(self, X: Any, sample_weight: Any, partial: bool) -> Self:
+        self._check_parameters()
+        resume = (partial or self.warm_start) and self.__sklearn_is_fitted__()
+        before = dict(vars(self))
+        job = None
+        try:
+            job = self._prepare(X, sample_weight, resume, partial)
+            with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+                self._train(job)
+                self._commit(job)
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt) and job is not None:
+                self._commit(job)
+                raise
+            vars(self).clear()
+            vars(self).update(before)
+            if isinstance(error, DivergenceError):
+                raise DivergenceError(
+                    f"Training diverged: {error}. Lower learning_rate (it is "
+                    f"{self.learning_rate!r}); 'auto' suits most data."
+                ) from None
+            raise
+        return self
+
+    def _prepare(self, X: Any, sample_weight: Any, resume: bool, partial: bool) -> Job:
+        table = self._read(X, reset=not resume)
+        rows = weighted_rows(table, sample_weight)
+        places = None
+        if resume:
+            columns = infer_columns(rows, self.visible_units, self._encoding.columns)
+            encoding, places = widened(self._encoding, columns, table)
+            self.history_ = list(self.history_)
+        else:
+            encoding = Encoding(infer_columns(rows, self.visible_units))
+            self._seed, self._layout = self._draw_seed(), layout_of(X, table)
+            self.history_, self.n_iter_ = [], 0
+        rows.table = encoding.aligned(table)
+        _warn_of_outliers(rows, encoding)
+        memory = deepcopy(self._memory) if resume and places is None else {}
+        source = Noise([self._seed, self.n_iter_])
+        if not resume or places is not None:
+            networks, rates = self._initial(encoding.units, _visible_rates(rows, encoding), source)
+        if resume:
+            old = self._networks()
+            if [units.width for units in old[0].units[1:]] != self._hidden_sizes():
+                raise ValueError(
+                    "n_components has changed, so training cannot go on. Call fit anew."
+                )
+            if places is None:
+                networks, rates = old, self._rates
+            else:
+                pairs = zip(old, networks, strict=True)
+                networks = [transplanted(*pair, places, self._rates[0]) for pair in pairs]
+                rates = [np.where(places < 0, rates[0], self._rates[0][places]), *self._rates[1:]]
+        networks = [network.working_copy() for network in networks]
+        self._add_laterals(networks[0])
+        n_rows = int(np.clip(_SAMPLE_CELLS // encoding.units.width, 16, _SAMPLE_ROWS))
+        sample = encoding.for_training(rows.table.dense(rows.spread(n_rows)))
+        return Job(
+            rows,
+            encoding,
+            networks,
+            [rate.astype(np.float32) for rate in rates],
+            memory,
+            source,
+            partial,
+            sample,
+            np.ones(encoding.units.width, np.float32),
+        )
+
+    def _add_laterals(self, network: Network) -> None:
+        for layer in self._lateral_layers(network.units[0]):
+            width = network.units[layer].width
+            if width > MOST_COUPLED_UNITS:
+                raise too_many_couplings(width)
+            network.couplings.setdefault((layer, layer), np.zeros((width, width), np.float32))
+
+    def _train(self, job: Job) -> None:
+        plan = Plan.of(vars(self), job.rows, self._default_optimizer, job.partial)
+        usual_rate = plan.automatic_rate(
+            self._usual_rates, job.centred_sample / job.encoding.units.span
+        )
+        settings = Settings(
+            plan.optimizer,
+            self._momentum,
+            usual_rate if self.learning_rate == "auto" else float(self.learning_rate),
+            plan.batch_size,
+            self._automatic_decay(job) if self.weight_decay == "auto" else self.weight_decay,
+            getattr(self, "l1_penalty", 0.0),
+            self._sparsity(job),
+        )
+        trainer = Trainer(
+            self._objective(job, plan),
+            settings,
+            job.gain,
+            job.encoding.scale / job.encoding.least_scale,
+            job.encoding.units.continuous,
+            job.memory,
+            job.source,
+        )
+        run = Run(trainer, Recorder(self, plan.updates_per_epoch))
+        if job.partial:
+            done = job.memory.get("n_updates", 0)
+            share = 0.5 / sqrt(1 + done / _UPDATES_TO_SLOW_DOWN)
+            run.stretch(job.stream(job.rows), plan.updates_per_epoch, share, share)
+        else:
+            n_epochs = self.n_iter
+            if n_epochs == "auto":
+                n_epochs = plan.automatic_epochs(job.rows, self._update_cost(job, plan))
+            held_out = self._held_out(job, plan.n_held_out) if plan.n_held_out else None
+            run.complete(job.stream(job.rows), n_epochs * plan.updates_per_epoch, held_out)
+        job.memory["n_updates"] = job.memory.get("n_updates", 0) + run.n_updates
+        trainer.check_finite()
+        if settings.rate > 1.5 * usual_rate:
+            self._check_against_independent_units(job)
+
+    def _held_out(self, job: Job, n_rows: int) -> HeldOut:
+        training, held_out = job.rows.split(n_rows, job.source.rng)
+        n_rows = min(n_rows, max(16, _SAMPLE_CELLS // job.encoding.units.width))
+        visible = job.encoding.for_training(held_out.table.dense(held_out.spread(n_rows)))
+        return HeldOut(job.stream(training), lambda: self._scores_in_user_units(job, visible))
+
+    def _scores_in_user_units(self, job: Job, visible: Array) -> tuple[Array, float]:
+        scores, stderr = self._quick_scores(job, visible * job.gain)
+        return scores + job.encoding.log_jacobian(visible, job.gain), stderr
+
+    def _check_against_independent_units(self, job: Job) -> None:
+        """A high rate can ruin a model while every number in it stays finite."""
+        units, sample = job.encoding.units, job.sample
+        score = self._scores_in_user_units(job, sample)[0].mean()
+        field = units.field_for(units.smoothed(job.rates[0], 1000))
+        baseline = log_probability(units, field, np.nan_to_num(sample), np.isnan(sample)).mean()
+        loss = baseline + job.encoding.log_jacobian(sample).mean() - score
+        if not loss <= 1 + 0.1 * abs(baseline):
+            raise DivergenceError(
+                f"the model is {loss:.3g} nats a row worse than independent units"
+            )
+
+    def _commit(self, job: Job) -> None:
+        """Make the job's parameters the estimator's."""
+        variance, visible_rates = job.variance, job.rates[0] * job.gain
+        inference = self._inference_for(job.networks, [visible_rates, *job.rates[1:]], variance)
+        hidden = inference.rough_means(job.sample * job.gain)
+        units = job.networks[0].units[1:]
+        if hidden and not job.partial:
+            _refuse_dead_features(job.sample, hidden[0])
+        rates = [
+            layer.smoothed(means.mean(axis=0), 100)
+            for layer, means in zip(units, hidden, strict=True)
+        ]
+        if job.partial:
+            # One chunk says little about the whole stream.
+            share = max(0.05, 1 / self.n_iter_) if self.n_iter_ else 1
+            seen = _visible_rates(job.rows, job.encoding) * job.gain
+            rates = [
+                old + share * (new - old)
+                for old, new in zip([visible_rates, *job.rates[1:]], [seen, *rates], strict=True)
+            ]
+        else:
+            rates = [visible_rates, *rates]
+        self._set_encoding(job.encoding.with_gain(job.gain))
+        dtype = np.float32 if job.rows.table.values.dtype == np.float32 else np.float64
+        self._publish([network.astype(dtype) for network in job.networks])
+        self._rates, self._variance = rates, variance
+        self._memory, self._cache = job.memory, {}
+
+
+def too_many_couplings(width: int) -> ValueError:
+    return ValueError(
+        f"Couplings within a layer are limited to {MOST_COUPLED_UNITS:,} units, and this one "
+        f"has {width:,}. RestrictedBoltzmannMachine has no such limit."
+    )
+
+
+def _visible_rates(rows: Rows, encoding: Encoding) -> Array:
+    """Return each visible unit's mean over the cells that are present."""
+    units = encoding.units
+    total, present = np.zeros(units.width), np.zeros(units.width)
+    if units.continuous.all():
+        return total
+    for block, shares in rows.blocks():
+        values, shares = encoding.for_training(block), shares.astype(np.float32)
+        sums = shares @ values
+        if np.isnan(sums).any():
+            total += shares @ np.nan_to_num(values)
+            present += shares @ (values == values)
+        else:
+            total += sums
+            present += shares.sum()
+    mean = np.where(units.continuous, total, total.clip(max=present)) / present.clip(1e-12)
+    return units.smoothed(mean, min(rows.epoch_size, 10**5))
+
+
+def _warn_of_outliers(rows: Rows, encoding: Encoding) -> None:
+    names = [
+        rows.table.describe(at)
+        for at, column in enumerate(encoding.columns)
+        if column.reach < np.inf
+        and max(rows.high[at] - column.location, column.location - rows.low[at]) > column.reach
+    ]
+    if names:
+        others = f" (as do {len(names) - 1} more)" if len(names) > 1 else ""
+        warnings.warn(
+            f"{names[0]} has far outliers{others}. Training treats those cells as missing. If "
+            "the column is heavy-tailed, a log or quantile transform will model it better.",
+            stacklevel=5,
+        )
+
+
+def _refuse_dead_features(visible: Array, hidden: Array) -> None:
+    stuck = (hidden.max(axis=0) < 1e-4) | (hidden.min(axis=0) > 1 - 1e-4)
+    if not np.isfinite(hidden).all() or (stuck.mean() > 0.9 and (visible[1:] > visible[0]).any()):
+        raise DivergenceError("the hidden units are stuck on or off for every row")

@@ -1,0 +1,60 @@
+"""Check the arrays that `from_parameters` receives."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from skbm._core.ops import Array
+from skbm._data.columns import Column, with_levels
+from skbm._data.declarations import declared_kinds
+from skbm._data.encoding import Encoding
+from skbm._data.tables import Table
+
+
+def checked(name: str, values: Any, shape: tuple[int, ...] | None = None) -> Array:
+    """Return a finite float64 copy of the right shape, by default a vector; None is zeros."""
+    array = np.zeros(shape or 0) if values is None else np.array(values, dtype=np.float64)
+    if shape is not None and array.size == 0 and 0 in shape:
+        return array.reshape(shape)
+    if array.shape != (shape or (array.size,)):
+        raise ValueError(f"{name} must have shape {shape or '(n,)'}; got {array.shape}.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} contains NaN or infinity.")
+    return array
+
+
+def given_encoding(
+    n_units: int, visible_units: Any, categories: Any, location: Any, scale: Any
+) -> Encoding:
+    """Return the encoding for a visible layer that is described, not inferred from data."""
+    n_columns = n_units if categories is None else len(categories)
+    kinds, _ = declared_kinds(visible_units, Table(np.empty((0, n_columns))))
+    locations = checked("visible_location", location, (n_columns,))
+    scales = checked("visible_scale", np.ones(n_columns) if scale is None else scale, (n_columns,))
+    if (scales <= 0).any():
+        raise ValueError("visible_scale must be positive.")
+    columns = []
+    for at, (kind, shift, size) in enumerate(
+        zip(kinds, locations.tolist(), scales.tolist(), strict=True)
+    ):
+        levels = None if categories is None else categories[at]
+        if levels is not None:
+            levels = range(levels) if isinstance(levels, Integral) else levels  # type: ignore[call-overload]
+            levels = [str(level) if isinstance(level, str) else float(level) for level in levels]
+            columns.append(with_levels(Column("categorical"), levels))
+        elif kind == "categorical":
+            raise ValueError(f"Column {at} is categorical, so `categories` must give its levels.")
+        elif kind == "gaussian":
+            columns.append(Column(kind, -np.inf, np.inf, True, (), (), shift, size, size / 4))
+        else:
+            kind, off = ("spin", shift - size) if kind == "spin" else ("bernoulli", shift)
+            on = shift + size
+            columns.append(Column(kind, off, on, False, (off, on), (), shift, size, size))
+    encoding = Encoding(columns)
+    if encoding.units.width != n_units:
+        raise ValueError(
+            f"The columns need {encoding.units.width} visible units, but the parameters "
+            f"have {n_units}."
+        )
+    return encoding

@@ -1,0 +1,82 @@
+"""What each constructor parameter may be. One name means one thing in every estimator."""
+
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Rule(NamedTuple):
+    description: str
+    accepts: Callable[[Any], bool]
+
+    def __or__(self, other: "Rule") -> "Rule":
+        return Rule(
+            f"{self.description} or {other.description}",
+            lambda value: self.accepts(value) or other.accepts(value),
+        )
+
+    def check(self, name: str, value: Any) -> None:
+        if not self.accepts(value):
+            raise ValueError(f"{name} must be {self.description}; got {value!r}.")
+
+
+def integer(least: int) -> Rule:
+    return Rule(
+        f"an integer of at least {least}",
+        lambda value: (
+            isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value)
+        ),
+    )
+
+
+def number(description: str, accepts: Callable[[float], bool]) -> Rule:
+    return Rule(
+        description,
+        lambda value: (
+            isinstance(value, Real) and not isinstance(value, bool) and accepts(float(value))
+        ),
+    )
+
+
+def one_of(*options: str | None) -> Rule:
+    return Rule(
+        " or ".join(map(repr, options)),
+        lambda value: (value is None or isinstance(value, str)) and value in options,
+    )
+
+
+AUTO = one_of("auto")
+POSITIVE = number("a positive number", lambda value: 0 < value < np.inf)
+NON_NEGATIVE = number("a number of at least 0", lambda value: 0 <= value < np.inf)
+SHARE = number("a number between 0 and 1", lambda value: 0 < value < 1)
+FLAG = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
+LAYER_SIZES = Rule(
+    "a sequence of positive integers",
+    lambda value: (
+        isinstance(value, tuple | list) and len(value) > 0 and all(map(integer(1).accepts, value))
+    ),
+)
+
+RULES: Mapping[str, Rule] = {
+    "batch_size": integer(1) | AUTO,
+    "early_stopping": FLAG,
+    "inference": one_of("mean-field", "gibbs"),
+    "l1_penalty": NON_NEGATIVE,
+    "learning_rate": POSITIVE | AUTO,
+    "n_chains": integer(1) | AUTO,
+    "n_gibbs_steps": integer(1) | AUTO,
+    "n_importance_samples": integer(1),
+    "n_iter": integer(1) | AUTO,
+    "n_jobs": number("a non-zero integer", lambda value: value.is_integer() and value != 0)
+    | one_of(None),
+    "n_mean_field_iter": integer(1),
+    "n_temperatures": integer(2),
+    "optimizer": one_of("auto", "whitened", "sgd", "adam", "whitened-adam"),
+    "sparsity_target": SHARE | one_of("auto", None),
+    "validation_fraction": SHARE,
+    "verbose": integer(0) | FLAG,
+    "warm_start": FLAG,
+    "weight_decay": NON_NEGATIVE | AUTO,
+}

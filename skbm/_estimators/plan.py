@@ -1,0 +1,78 @@
+"""Turn "auto" settings into numbers, from the size of the data and of the model."""
+
+from dataclasses import dataclass
+from math import ceil, sqrt
+from typing import Any
+
+import numpy as np
+
+from skbm._core.ops import Array
+from skbm._data.rows import Rows
+
+_BATCH_SIZE = 100
+_LEAST_ROWS_TO_WHITEN = 32
+_LEAST_HELD_OUT, _MOST_HELD_OUT = 10, 1000
+#: Multiplications that an automatic run may spend: about half a minute on one core.
+_BUDGET = 2e12
+_UPDATES_PER_ROW = 3
+_LEAST_UPDATES, _LEAST_EPOCHS = 400, 5
+
+
+@dataclass
+class Plan:
+    """The sizes of one run."""
+
+    batch_size: int
+    n_chains: int
+    n_gibbs_steps: int
+    optimizer: str
+    n_held_out: int
+    updates_per_epoch: int
+
+    @classmethod
+    def of(cls, parameters: dict[str, Any], rows: Rows, optimizer: str, partial: bool) -> "Plan":
+        def chosen(name: str, default: Any) -> Any:
+            return default if parameters.get(name, "auto") == "auto" else parameters[name]
+
+        nominal = chosen("batch_size", _BATCH_SIZE)
+        batch_size = min(nominal, max(rows.epoch_size, _LEAST_ROWS_TO_WHITEN))
+        # A rate that the user chose is taken to be for plain gradient steps.
+        if parameters["learning_rate"] != "auto" or (
+            optimizer == "whitened" and nominal < _LEAST_ROWS_TO_WHITEN
+        ):
+            optimizer = "sgd"
+        n_held_out = min(
+            int(parameters["validation_fraction"] * rows.n_observations), _MOST_HELD_OUT
+        )
+        stops_early = parameters["early_stopping"] and n_held_out >= _LEAST_HELD_OUT and not partial
+        return cls(
+            batch_size,
+            chosen("n_chains", nominal if partial else batch_size),
+            chosen("n_gibbs_steps", 3 if parameters["n_iter"] == "auto" else 1),
+            chosen("optimizer", optimizer),
+            n_held_out if stops_early else 0,
+            ceil(rows.epoch_size / batch_size),
+        )
+
+    def automatic_epochs(self, rows: Rows, update_cost: float) -> int:
+        """Return a run length that grows with the data until it meets the budget."""
+        wanted = max(_UPDATES_PER_ROW * rows.epoch_size, _LEAST_UPDATES) * _BATCH_SIZE
+        wanted /= max(self.batch_size, _LEAST_ROWS_TO_WHITEN) if rows.epoch_size > 100 else 100
+        least = min(_LEAST_EPOCHS, ceil(_LEAST_EPOCHS * len(rows.index) / rows.epoch_size))
+        return max(least, ceil(min(wanted, _BUDGET / update_cost) / self.updates_per_epoch))
+
+    def automatic_rate(self, rates: dict[str, float], sample: Array) -> float:
+        """Scale the optimiser's usual rate to the batch, and for plain steps to the data."""
+        rate = rates[self.optimizer] * sqrt(min(self.batch_size, self.n_chains, 400) / _BATCH_SIZE)
+        if self.optimizer == "sgd":
+            rate /= max(1, sqrt(_largest_variance(sample) / 5))
+        return rate
+
+
+def _largest_variance(centred: Array) -> float:
+    """Return the variance along the first principal axis, by power iteration."""
+    direction = centred[abs(centred).sum(axis=1).argmax()]
+    for _ in range(5):
+        direction = direction / (np.linalg.norm(direction) + 1e-20)
+        direction = (centred @ direction) @ centred / len(centred)
+    return float(np.linalg.norm(direction))

@@ -1,0 +1,151 @@
+"""The restricted Boltzmann machine."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+
+from skbm._core import ops
+from skbm._core.network import Network
+from skbm._core.ops import Array
+from skbm._data.tables import Table
+from skbm._estimators.docs import shared_docs
+from skbm._estimators.given import checked, given_encoding
+from skbm._estimators.parameters import RULES, integer, one_of
+from skbm._estimators.undirected import Undirected
+from skbm.units import Bernoulli
+
+
+@shared_docs
+class RestrictedBoltzmannMachine(Undirected):
+    """A Boltzmann machine whose only couplings join visible to hidden units.
+
+    The hidden units sum out in closed form, so features are one matrix product and the
+    likelihood is exact up to log Z.
+
+    Parameters
+    ----------
+    n_components : int, default=256
+        Hidden units.
+    {visible_units}
+    algorithm : {"pcd", "cd", "pt"}, default="pcd"
+        Where model moments come from: persistent chains, chains started at each batch,
+        or parallel tempering.
+    {chains}
+    n_mean_field_iter : int, default=20
+        Most mean-field sweeps, for rows with missing cells.
+    {sparsity_target}
+    {training}
+
+    Attributes
+    ----------
+    {layer_attributes}
+    {attributes}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skbm import RestrictedBoltzmannMachine
+    >>> X = np.repeat([[1, 1, 0, 0], [0, 0, 1, 1]], 200, axis=0)
+    >>> rbm = RestrictedBoltzmannMachine(4, random_state=0).fit(X)
+    >>> rbm.transform(X).shape
+    (400, 4)
+    >>> round(float(np.exp(rbm.score(X))), 1)
+    0.5
+    >>> rbm.impute([[1, np.nan, 0, np.nan]])
+    array([[1., 1., 0., 0.]])
+    """
+
+    __module__ = "skbm"
+    _rules: ClassVar = {**RULES, "n_components": integer(1), "algorithm": one_of("pcd", "cd", "pt")}
+
+    n_components: int
+
+    def __init__(
+        self,
+        n_components: int = 256,
+        *,
+        visible_units: Any = "auto",
+        algorithm: str = "pcd",
+        n_gibbs_steps: int | str = "auto",
+        n_chains: int | str = "auto",
+        n_temperatures: int = 8,
+        n_mean_field_iter: int = 20,
+        sparsity_target: float | str | None = "auto",
+        learning_rate: float | str = "auto",
+        optimizer: str = "auto",
+        batch_size: int | str = "auto",
+        n_iter: int | str = "auto",
+        weight_decay: float | str = "auto",
+        early_stopping: bool = True,
+        validation_fraction: float = 0.1,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self._store(locals())
+
+    @classmethod
+    @shared_docs
+    def from_parameters(
+        cls,
+        components: Any,
+        intercept_visible: Any,
+        intercept_hidden: Any,
+        *,
+        visible_units: Any = "bernoulli",
+        categories: Any = None,
+        visible_location: Any = None,
+        visible_scale: Any = None,
+        **params: Any,
+    ) -> Self:
+        """Return a model with the given parameters, ready to use.
+
+        Parameters
+        ----------
+        components : array-like of shape (n_components, n_units)
+            Couplings between hidden and visible units.
+        intercept_visible : array-like of shape (n_units,)
+            Visible biases.
+        intercept_hidden : array-like of shape (n_components,)
+            Hidden biases.
+        {given_columns}
+
+        Returns
+        -------
+        model : RestrictedBoltzmannMachine
+            A fitted estimator.
+        """
+        visible = checked("intercept_visible", intercept_visible)
+        hidden = checked("intercept_hidden", intercept_hidden)
+        weights = checked("components", components, (len(hidden), len(visible)))
+        encoding = given_encoding(
+            len(visible), visible_units, categories, visible_location, visible_scale
+        )
+        network = Network([], [visible, hidden], {(0, 1): weights.T})
+        model = cls(**{"n_components": len(hidden), **params}, visible_units=visible_units)
+        return model._adopt(encoding, [network])
+
+    def _hidden_sizes(self) -> list[int]:
+        return [self.n_components]
+
+    def _networks(self) -> list[Network]:
+        units = [self._encoding.units, Bernoulli(len(self.intercept_hidden_))]
+        biases = [self.intercept_visible_, self.intercept_hidden_]
+        return [Network(units, biases, {(0, 1): self.components_.T})]
+
+    def _publish(self, networks: list[Network]) -> None:
+        self.intercept_visible_, self.intercept_hidden_ = networks[0].biases
+        self.components_: Array = networks[0].couplings[0, 1].T
+
+    def _transform(self, table: Table) -> Array:
+        encoding = self._encoding
+        if not (sparse.issparse(table.values) and encoding.takes_as_is(table.values)):
+            return super()._transform(table)
+        # Fold the encoding into the weights, so that the rows can stay sparse.
+        dtype = np.float32 if table.values.dtype == np.float32 else np.float64
+        weights = self.components_.T / encoding.scale[:, None].astype(dtype)
+        field = table.values @ weights.astype(dtype, copy=False)
+        field += self.intercept_hidden_ - encoding.location @ weights
+        return ops.sigmoid(field, field)
