@@ -3,12 +3,14 @@
 from skbm._core.partition import LogPartition
 from skbm._core.training import DivergenceError
 from skbm._estimators.bm import BoltzmannMachine
+from skbm._estimators.imputer import BoltzmannImputer
 from skbm._estimators.rbm import RestrictedBoltzmannMachine
 from skbm._estimators.sbn import DescriptionLength, SigmoidBeliefNetwork
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "BoltzmannImputer",
     "BoltzmannMachine",
     "DescriptionLength",
     "DivergenceError",

@@ -1,20 +1,26 @@
 """The log partition function: by enumeration, or by annealing with an error bar."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skbm._core import ops
-from skbm._core.annealing import Path
-from skbm._core.network import Network, States
+from skbm._core.basins import Basins, allot
+from skbm._core.network import Network
 from skbm._core.ops import Array, Noise
 
 _CHAINS_PER_TASK = 64
 _FIRST_STEPS = 100
 #: Work, in multiplications, after which the default effort stops growing.
-_BUDGET = 6e11
+_BUDGET, _MOST_STEPS = 5e11, 10_000
+#: After this many steps, this standard error is good enough.
+_FAIR_STEPS, _FAIR_STDERR = 3000, 0.05
+#: Stands for a weight of zero, in nats, while keeping every sum finite.
+_STRAY_PENALTY = 1000.0
+_MOST_DOUBT = 20
 
 #: Runs tasks and returns their results in order; joblib fits, and so does a loop.
 Runner = Callable[[Iterable[Callable[[], Any]]], list[Any]]
@@ -51,68 +57,88 @@ def sweep_cost(network: Network) -> float:
     return cost
 
 
-def annealed(
-    path: Path,
-    n_chains: int,
-    n_steps: int,
-    seed: Any,
-    starts: States | None = None,
-    run: Runner = run_in_turn,
-) -> LogPartition:
-    """Estimate log Z by annealed importance sampling.
+@dataclass
+class Annealer:
+    """Estimates log Z by annealed importance sampling, basin by basin.
 
-    Annealing up from the base tends to fall short of log Z. Given model samples as
-    `starts`, the chains anneal down instead, which tends to overshoot it.
+    A chain counts only if it ends in the basin that it set out for, so the basins'
+    estimates add up without bias. Each run shares out the next one's chains.
     """
-    tasks = [
-        partial(_log_estimates, path, np.arange(block.start, block.stop), n_steps, seed, starts)
-        for block in ops.blocks(n_chains, 1, _CHAINS_PER_TASK)
-    ]
-    log_estimates = np.concatenate(run(tasks))
-    log_mean = ops.log_mean_exp(log_estimates)
-    # Jackknife: unlike the delta method, it grows without limit as one chain dominates.
-    others = np.where(np.eye(n_chains, dtype=bool), -np.inf, log_estimates)
-    stderr = ops.log_sum_exp(others).std() * np.sqrt(n_chains - 1)
-    return LogPartition(float(log_mean if starts is None else -log_mean), float(stderr), False)
+
+    basins: Basins
+    seed: int
+    run: Runner = run_in_turn
+    #: Each basin's share of Z, as last estimated; empty at first.
+    shares: Array = field(default_factory=lambda: np.empty(0))
+
+    def estimate(self, n_chains: int, n_steps: int, reverse: bool = False) -> LogPartition:
+        """Anneal up from the base, which tends to fall short, or down, which overshoots."""
+        n_basins = len(self.basins)
+        if not len(self.shares):
+            self.shares = np.full(n_basins, 1 / n_basins)
+            if n_basins > 1:
+                self.estimate(16 * n_basins, max(1, n_steps // 8))
+        # Flattening lets a basin that was underrated make its case again.
+        shares = self.shares**0.8
+        goals = allot(shares / shares.sum(), n_chains, least=2)
+        n_tasks = -(-len(goals) // _CHAINS_PER_TASK)
+        tasks = [
+            partial(self._log_estimates, part, n_steps, reverse, Noise([self.seed, n_steps, at, reverse]))
+            for at, part in enumerate(np.array_split(goals, n_tasks))
+        ]
+        log_estimates = np.concatenate(self.run(tasks))
+        values, errors = np.transpose(
+            [_log_mean(log_estimates[goals == basin]) for basin in range(n_basins)]
+        )
+        values = -values if reverse else values
+        weights = ops.softmax(values)
+        if not reverse:
+            self.shares = weights
+        stderr = float(np.linalg.norm(weights * errors))
+        return LogPartition(float(ops.log_sum_exp(values)), stderr, False)
+
+    def _log_estimates(self, goals: Array, n_steps: int, reverse: bool, source: Noise) -> Array:
+        """Return the log of each chain's estimate of its basin's Z, or in reverse of 1 / Z."""
+        basins = self.basins
+        path, betas = basins.path(goals), np.linspace(0, 1, n_steps + 1)
+        states = path.start(basins.observed, len(goals), source)
+        log_base = path.log_base_total(states)
+        if not reverse:
+            log_estimates = (path.anneal(states, betas, source) + log_base)[0]
+            return log_estimates - _STRAY_PENALTY * (basins.locate(states)[0] != goals)
+        chosen = source.choose(-_STRAY_PENALTY * (basins.homes != goals[:, None]), 1)[:, 0]
+        states = [member[None, chosen] for member in basins.members]
+        path.anneal(states, np.ones(n_steps // 8 + 2), source)
+        return (path.anneal(states, betas[::-1], source) - log_base)[0]
+
+    def adaptive(self, tolerance: float) -> tuple[LogPartition, LogPartition]:
+        """Lengthen the annealing until it is precise and agrees with its reverse.
+
+        Returns the forward and reverse estimates of the last round, whether or not the
+        budget allowed that.
+        """
+        cost = sweep_cost(self.basins.network)
+        n_chains = 256 if cost < 3e5 else 128
+        most_steps = int(np.clip(_BUDGET / (n_chains * cost), 2000, _MOST_STEPS))
+        n_steps = _FIRST_STEPS
+        while True:
+            forward = self.estimate(n_chains, n_steps)
+            last = n_steps == most_steps or (n_steps >= _FAIR_STEPS and forward.stderr <= _FAIR_STDERR)
+            if last or forward.stderr <= tolerance:
+                reverse = self.estimate(n_chains // 4, n_steps, reverse=True)
+                if n_steps == most_steps or unexplained_gap(forward, reverse) <= tolerance:
+                    return forward, reverse
+            # The variance falls about as 1 / steps; aim a little past the tolerance.
+            n_steps = int(n_steps * np.clip(1.5 * (forward.stderr / tolerance) ** 2, 3, 6))
+            if 2 * n_steps > most_steps:
+                n_steps = most_steps
 
 
-def _log_estimates(
-    path: Path, chains: Array, n_steps: int, seed: Any, starts: States | None
-) -> Array:
-    """Return the log of each chain's unbiased estimate of Z, or in reverse of 1 / Z."""
-    source = Noise([seed, n_steps, chains[0], starts is None])
-    states = path.start(np.zeros((1, path.network.units[0].width)), len(chains), source)
-    log_base = path.log_base_total(states)
-    betas = np.linspace(0, 1, n_steps + 1)
-    if starts is None:
-        return path.anneal(states, betas, source)[0] + log_base
-    states = [start[None, chains % len(start)].astype(path.network.dtype) for start in starts]
-    path.anneal(states, np.ones(n_steps // 8 + 2), source)
-    return path.anneal(states, betas[::-1], source)[0] - log_base
-
-
-def adaptive(
-    path: Path, starts: States, tolerance: float, seed: Any, run: Runner = run_in_turn
-) -> tuple[LogPartition, LogPartition]:
-    """Lengthen the annealing until it is precise and agrees with its reverse.
-
-    Returns the forward and reverse estimates of the last round, whether or not the
-    budget allowed that.
-    """
-    cost = sweep_cost(path.network)
-    n_chains = 256 if cost < 2e5 else 128
-    most_steps = max(1000, int(_BUDGET / (n_chains * max(cost, 1e5))))
-    n_steps = _FIRST_STEPS
-    while True:
-        forward = annealed(path, n_chains, n_steps, seed, run=run)
-        if forward.stderr <= tolerance or n_steps == most_steps:
-            reverse = annealed(path, _CHAINS_PER_TASK, n_steps, seed, starts, run)
-            if n_steps == most_steps or unexplained_gap(forward, reverse) <= tolerance:
-                return forward, reverse
-        # The variance falls about as 1 / steps; aim a little past the tolerance.
-        n_steps = int(n_steps * np.clip(1.5 * (forward.stderr / tolerance) ** 2, 3, 10))
-        if 2 * n_steps > most_steps:
-            n_steps = most_steps
+def _log_mean(log_values: Array) -> tuple[float, float]:
+    """Return the log of a mean and its jackknife error, which soars if one value dominates."""
+    relative = np.exp((log_values - log_values.max()).clip(-_MOST_DOUBT))
+    without_each = np.log((relative.sum() - relative).clip(np.exp(-_MOST_DOUBT)))
+    return float(ops.log_mean_exp(log_values)), float(without_each.std() * np.sqrt(len(relative) - 1))
 
 
 def unexplained_gap(forward: LogPartition, reverse: LogPartition) -> float:

@@ -1,17 +1,19 @@
 """Parallel tempering on a ladder that spaces itself."""
 
-import itertools
+from itertools import pairwise
 
 import numpy as np
 
-from skbm._core import ops
 from skbm._core.annealing import Path
+from skbm._core.basins import Basins
 from skbm._core.network import States
 from skbm._core.ops import Array, Noise
+from skbm._core.partition import Annealer
 from skbm._core.sweep import sweep
 
 _PILOT_RUNGS = 12
 _MAX_RUNGS = 48
+_PATIENCE = 4
 _MAX_SWEEPS_BETWEEN_DRAWS = 20
 
 
@@ -45,7 +47,7 @@ class Ladder:
     @property
     def barrier(self) -> float:
         """The summed rejection rates: how hard the ladder is to climb."""
-        return float(self._rejections.sum() / self._n_steps)
+        return float(self._rejections.sum() / max(1, self._n_steps))
 
     def respace(self, n_rungs: int) -> None:
         """Place `n_rungs` temperatures so that all neighbours reject equally often."""
@@ -57,39 +59,52 @@ class Ladder:
         self.betas, self._rejections, self._n_steps = betas, np.zeros(n_rungs - 1), 0
 
 
-def draw(path: Path, observed: Array, n_samples: int, n_sweeps: int, source: Noise) -> Array:
-    """Return visible rows from the network, after `n_sweeps` of burn-in."""
+def draw(basins: Basins, n_samples: int, n_sweeps: int, source: Noise) -> Array:
+    """Return visible rows from the network, after `n_sweeps` of burn-in.
+
+    Annealing weighs the basins, and tempering mixes within each.
+    """
+    shares = np.ones(1)
+    if len(basins) > 1:
+        annealer = Annealer(basins, int(source.rng.integers(2**31)))
+        annealer.estimate(int(np.clip(n_samples, 64, 512)), n_sweeps)
+        shares = annealer.shares
+    wanted = source.rng.multinomial(n_samples, shares)
     n_chains = int(np.clip(n_samples, 8, 32))
-    betas = np.linspace(0, 1, _PILOT_RUNGS)
-    ladder = Ladder(_annealed_rungs(path, observed, betas, n_chains, n_sweeps, source), betas)
-    for share in (16, 16, 8, 4):
-        for _ in range(max(2, n_sweeps // share)):
-            ladder.step(path, source)
-        barrier = ladder.barrier
-        ladder.respace(int(np.clip(np.ceil(2 * barrier) + 1, 3, _MAX_RUNGS)))
+    goals = np.repeat(np.arange(len(basins)), np.ceil(wanted * n_chains / n_samples).astype(int))
+    path, ladder = basins.path(goals), _tuned_ladder(basins, goals, n_sweeps, source)
     for _ in range(n_sweeps // 2):
         ladder.step(path, source)
     # About the time between two fresh states reaching the cold rung.
-    spacing = int(min(2 + 4 * barrier, _MAX_SWEEPS_BETWEEN_DRAWS))
-    rows = []
-    for _ in range(0, n_samples, n_chains):
+    spacing = int(min(2 + 4 * ladder.barrier, _MAX_SWEEPS_BETWEEN_DRAWS))
+    rows, found = [], []
+    for _ in range(_PATIENCE * (1 + n_samples // n_chains)):
         for _ in range(spacing):
             ladder.step(path, source)
         rows.append(ladder.states[0][-1].copy())
-    return np.concatenate(rows)[:n_samples]
+        found.append(basins.locate([state[-1] for state in ladder.states]))
+        if (np.bincount(np.concatenate(found), minlength=len(basins)) >= wanted).all():
+            break
+    homes = np.concatenate(found)
+    # Chains may stray into other basins. Rows past a basin's quota are used last.
+    surplus = np.zeros(len(homes), bool)
+    for basin, quota in enumerate(wanted):
+        surplus[np.flatnonzero(homes == basin)[quota:]] = True
+    chosen = surplus.argsort(kind="stable")[:n_samples]
+    return np.concatenate(rows)[source.rng.permutation(chosen)]
 
 
-def _annealed_rungs(
-    path: Path, observed: Array, betas: Array, n_chains: int, n_sweeps: int, source: Noise
-) -> States:
-    """Fill each rung by importance resampling, so modes start near their true weights."""
-    states = path.start(observed, 4 * n_chains, source)
-    log_weights = np.zeros((1, 4 * n_chains))
-    rungs = [[state[0, :n_chains].copy() for state in states]]
-    for low, high in itertools.pairwise(betas):
-        log_weights += path.anneal(
-            states, np.linspace(low, high, 2 + n_sweeps // len(betas)), source
-        )
-        chosen = source.rng.choice(4 * n_chains, n_chains, p=ops.softmax(log_weights[0]))
-        rungs.append([state[0, chosen] for state in states])
-    return [np.stack(layer) for layer in zip(*rungs, strict=True)]
+def _tuned_ladder(basins: Basins, goals: Array, n_sweeps: int, source: Noise) -> Ladder:
+    """Fill the rungs by annealing, then adjust their number and spacing."""
+    path, betas = basins.path(goals), np.linspace(0, 1, _PILOT_RUNGS)
+    states = path.start(basins.observed, len(goals), source)
+    rungs = []
+    for low, high in pairwise([0, *betas]):
+        path.anneal(states, np.linspace(low, high, 2 + n_sweeps // len(betas)), source)
+        rungs.append([state[0].copy() for state in states])
+    ladder = Ladder([np.stack(layer) for layer in zip(*rungs, strict=True)], betas)
+    for share in (16, 16, 8, 4):
+        for _ in range(max(2, n_sweeps // share)):
+            ladder.step(path, source)
+        ladder.respace(int(np.clip(np.ceil(2 * ladder.barrier) + 1, 3, _MAX_RUNGS)))
+    return ladder

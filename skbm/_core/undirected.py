@@ -1,13 +1,14 @@
 """What an undirected network says about rows: posteriors, marginals and samples."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from skbm._core import ops, tempering
 from skbm._core.annealing import Path
+from skbm._core.basins import Basins
 from skbm._core.enumeration import Enumeration
 from skbm._core.mean_field import mean_field
 from skbm._core.network import Network, States
@@ -20,6 +21,7 @@ from skbm._core.sweep import sweep, update
 LOG2_CELLS_PER_ROW = 19
 LOG2_CELLS_ONCE = 28
 _N_DRAWS = 32
+_SCOUTS = 24
 _ROUGH_DRAWS, _ROUGH_ITER = 2, 3
 _WORK_PER_ROW = 1e8
 
@@ -33,10 +35,28 @@ class Machine:
     variance: Array
     n_mean_field_iter: int
     seed: int
+    #: Model states near the training rows, which mark the modes that matter.
+    anchors: States = field(default_factory=list)
 
-    def path(self, missing: Any = True) -> Path:
+    def basins(self, observed: Array | None, source: Noise) -> Basins:
+        """Survey the states around a row's `observed` cells, or all states.
+
+        Chains start at the anchors, at the base rates, at the biases alone and at random.
+        """
         network = self.network.astype(np.float32)
-        return Path.from_rates(network, self.rates, self.variance, missing)
+        unconditional = observed is None
+        observed = np.full((1, network.units[0].width), np.nan) if observed is None else observed
+        path = Path.from_rates(network, self.rates, self.variance)
+        choices = [path.base_fields, network.biases, [0 * bias for bias in network.biases]]
+        fields = [np.repeat(layer, _SCOUTS, axis=0) for layer in zip(*choices, strict=True)]
+        starts = list(map(np.zeros_like, fields))
+        sweep(replace(path.base, biases=fields), starts, network.free(), source)
+        if self.anchors:
+            starts = [np.concatenate(pair) for pair in zip(starts, self.anchors, strict=True)]
+        basins = Basins.find(network, starts, observed, source)
+        if len(basins) == 1 and unconditional and self.anchors:
+            return replace(basins, rates=[rate[None] for rate in self.rates], variance=self.variance[None])
+        return basins
 
     def hidden_means(self, visible: Array) -> States:
         """Return the posterior means of the hidden layers.
@@ -151,8 +171,8 @@ class Machine:
         missing = np.isnan(given[0])
         plan = Enumeration(self.network, missing)
         if not plan.grid.fits(LOG2_CELLS_ONCE - 2):
-            path = self.path(True if missing.all() else missing)
-            return tempering.draw(path, given, n_samples, n_sweeps, source)
+            basins = self.basins(None if missing.all() else given, source)
+            return tempering.draw(basins, n_samples, n_sweeps, source)
         log_weights = np.concatenate(list(plan.log_weights(given)), axis=1)
         drawn = plan.particles(source.choose(log_weights, n_samples)[0], given)
         visible = np.broadcast_to(drawn.states[0], (1, n_samples, len(missing))).copy()

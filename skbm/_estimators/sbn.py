@@ -21,8 +21,8 @@ from skbm.units import Bernoulli, Units
 
 _QUICK_DRAWS = 50
 _INIT = 1.0
-_DECAY = 0.5
-_RATE = 0.5
+_DECAY = 0.0
+_RATE = 0.1
 
 
 class DescriptionLength(NamedTuple):
@@ -111,7 +111,7 @@ class SigmoidBeliefNetwork(Generative):
         "output_layers": one_of("top", "all"),
     }
     _default_optimizer = "adam"
-    _usual_rates: ClassVar = {"whitened": 2.0, "sgd": 0.3, "adam": 0.01, "whitened-adam": 0.01}
+    _usual_rates: ClassVar = {"whitened": 2.0, "sgd": 0.3, "adam": 0.03, "whitened-adam": 0.03}
     _momentum = 0.9
     _burn_in = 10
 

@@ -1,6 +1,7 @@
 """What the undirected estimators share: their objective, log Z and free energy."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import joblib
@@ -9,11 +10,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from skbm._core import partition
+from skbm._core.basins import Basins
 from skbm._core.enumeration import Enumeration
 from skbm._core.network import Network, Pair, lateral_mask
 from skbm._core.objectives import Chains, Contrastive, Objective
 from skbm._core.ops import Array, Noise
-from skbm._core.partition import LogPartition
+from skbm._core.partition import Annealer, LogPartition
 from skbm._core.pseudo_likelihood import pseudo_likelihood
 from skbm._core.undirected import LOG2_CELLS_ONCE, Machine
 from skbm._data.encoding import Encoding
@@ -28,10 +30,11 @@ _LOG2_MOST_CELLS = 33
 _TOLERANCE = 0.015
 #: Doubt about log Z, in nats, beyond which models can no longer be ranked by it.
 _DOUBT = 0.5
+_N_ANCHORS = 128
 _QUICK_CHAINS, _QUICK_STEPS = 32, 300
-_SPARSITY = 0.1
-_INIT = 1.0
-_DECAY = 0.5
+_SPARSITY = 0.15
+_INIT = 0.2
+_DECAY = 1.0
 
 
 class Undirected(Generative):
@@ -46,6 +49,7 @@ class Undirected(Generative):
     n_mean_field_iter: int
     n_temperatures: int
     sparsity_target: Any
+    _anchors: list[Array]
 
     def _masks(self, job: Job) -> dict[Pair, Array]:
         units = job.networks[0].units
@@ -108,7 +112,7 @@ class Undirected(Generative):
             means.mean(axis=0).clip(0.01, 0.99)
             for means in machine.rough_means(job.sample * job.gain)
         ]
-        log_z = partition.annealed(machine.path(), _QUICK_CHAINS, _QUICK_STEPS, self._seed)
+        log_z = Annealer(Basins.whole(machine.network, machine.rates, machine.variance), self._seed).estimate(_QUICK_CHAINS, _QUICK_STEPS)
         return machine.rough_log_weights(visible) - log_z.value, log_z.stderr
 
     def _inference_for(
@@ -116,8 +120,20 @@ class Undirected(Generative):
     ) -> Machine:
         return Machine(networks[0], rates, variance, self.n_mean_field_iter, self._seed)
 
+    def _inference(self, dtype: Any = np.float64) -> Machine:
+        return replace(super()._inference(dtype), anchors=self._anchors)
+
+    def _commit(self, job: Job) -> None:
+        super()._commit(job)
+        rates = [rate.astype(np.float32) for rate in self._rates]
+        machine = Machine(job.networks[0].astype(np.float32), rates, self._variance, 2, self._seed)
+        rows = job.sample[:: max(1, len(job.sample) // _N_ANCHORS)] * job.gain
+        # A few sweeps keep each anchor in its row's mode without keeping the row.
+        self._anchors = machine.gibbs(rows, 2, job.source)
+
     def _adopt(self, encoding: Encoding, networks: list[Network]) -> Self:
         super()._adopt(encoding, networks)
+        self._anchors = []
         machine = Machine.without_data(self._networks()[0], self.n_mean_field_iter, self._seed)
         self._rates, self._variance = machine.rates, machine.variance
         return self
@@ -188,21 +204,15 @@ class Undirected(Generative):
         plan = Enumeration(machine.network, np.ones(len(machine.variance), bool))
         if method == "exact" and not plan.grid.fits(_LOG2_MOST_CELLS):
             raise ValueError(
-                f"This model is too large to enumerate: the exact sum has 2**{plan.grid.log2_size:.0f} "
-                "states. Use method='ais'."
+                "This model is too large to enumerate: the exact sum has "
+                f"2**{plan.grid.log2_size:.0f} states. Use method='ais'."
             )
         if method == "exact" or (method == "auto" and plan.grid.fits(LOG2_CELLS_ONCE)):
             return LogPartition(plan.log_partition(), 0.0, True)
-        path, in_reverse = machine.path(), method == "reverse-ais"
+        annealer, in_reverse = Annealer(machine.basins(None, Noise(seed)), seed, self._run), method == "reverse-ais"
         if n_steps is not None or n_chains is not None:
-            starts = self._model_states(machine, seed) if in_reverse else None
-            return partition.annealed(
-                path, n_chains or 128, n_steps or 1000, seed, starts, self._run
-            )
-        starts = self._model_states(machine, seed)
-        forward, reverse = partition.adaptive(
-            path, starts, tolerance or _TOLERANCE, seed, self._run
-        )
+            return annealer.estimate(n_chains or 128, n_steps or 1000, in_reverse)
+        forward, reverse = annealer.adaptive(tolerance or _TOLERANCE)
         if max(2 * forward.stderr, partition.unexplained_gap(forward, reverse)) > _DOUBT:
             warnings.warn(
                 f"log Z is uncertain: annealing gives {forward.value:.2f} +/- {forward.stderr:.2f} "
@@ -212,14 +222,6 @@ class Undirected(Generative):
                 stacklevel=2,
             )
         return reverse if in_reverse else forward
-
-    def _model_states(self, machine: Machine, seed: int) -> list[Array]:
-        """Return states near the model's modes: the training chains, or else fresh draws."""
-        chains = self._memory.get("chains")
-        if chains is not None and len(chains[0]) >= 32:
-            return chains
-        source, nothing = Noise(seed), np.full((1, len(machine.variance)), np.nan)
-        return machine.gibbs(machine.sample(nothing, 64, source, self._burn_in // 4), 1, source)
 
     def free_energy(self, X: Any) -> Array:
         """Return the free energy of each row: ``-score_samples(X) - log Z``.

@@ -1,0 +1,117 @@
+"""Find the regions of a network's states that Gibbs sampling does not cross.
+
+Annealing from one set of base rates reaches only the mode that those rates favour,
+however slowly it goes. Each basin therefore gets base rates of its own.
+"""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.cluster.vq import kmeans2
+from scipy.sparse.csgraph import connected_components
+
+from skbm._core.annealing import Path
+from skbm._core.network import Network, States
+from skbm._core.ops import Array, Noise
+from skbm._core.sweep import sweep
+
+_MOST_BASINS = 24
+_N_SWEEPS = 40
+
+
+@dataclass
+class Basins:
+    """A partition of the states, by nearest centre, with base rates for each part."""
+
+    network: Network
+    observed: Array
+    #: One row a basin.
+    rates: States
+    variance: Array
+    #: Equilibrated states, one row each, that cover every basin, and the basin of each.
+    members: States
+    homes: Array
+    _centres: Array
+    _basin_of_centre: Array
+    _scale: Array
+
+    def __len__(self) -> int:
+        return len(self.variance)
+
+    def locate(self, states: States) -> Array:
+        """Return the basin of each state."""
+        return self._basin_of_centre[_nearest(states, self._centres, self._scale)]
+
+    def path(self, basins: Array) -> Path:
+        """Return the path along which chain i anneals into ``basins[i]``."""
+        at: Any = 0 if len(self) == 1 else basins
+        rates = [rate[at] for rate in self.rates]
+        return Path.from_rates(self.network, rates, self.variance[at], _missing(self.observed))
+
+    @classmethod
+    def whole(cls, network: Network, rates: States, variance: Array) -> "Basins":
+        """Treat all states as one basin, with no survey and so with no members."""
+        nothing, one = np.full((1, len(variance)), np.nan), np.zeros(1, int)
+        centre = np.zeros((1, network.width), network.dtype)
+        rates = [rate[None] for rate in rates]
+        return cls(network, nothing, rates, variance[None], [], one, centre, one, centre[0] + 1)
+
+    @classmethod
+    def find(cls, network: Network, starts: States, observed: Array, source: Noise) -> "Basins":
+        """Cluster chains from `starts`, and merge clusters between which any chain moves.
+
+        The NaN cells of the (1, units) row `observed` are free; the others are clamped.
+        """
+        states = [start.astype(network.dtype) for start in starts]
+        np.copyto(states[0], observed, where=~np.isnan(observed), casting="same_kind")
+        free = network.free(_missing(observed))
+        for _ in range(_N_SWEEPS):
+            sweep(network, states, free, source)
+        means, squares = [np.zeros_like(state) for state in states], np.zeros_like(states[0])
+        for _ in range(_N_SWEEPS):
+            sweep(network, states, free, source)
+            squares += states[0] ** 2 / _N_SWEEPS
+            for mean, state in zip(means, states, strict=True):
+                mean += state / _N_SWEEPS
+        points = np.concatenate(means, axis=1).astype(np.float64)
+        scale = np.concatenate([np.broadcast_to(u.span, u.width) for u in network.units])
+        scale = np.maximum(scale, 2 * points.std(axis=0))
+        # The jitter keeps frozen chains, which coincide, from upsetting the seeding.
+        points = points / scale + 1e-6 * source.rng.random(points.shape)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "One of the clusters is empty")
+            centres, labels = kmeans2(points, _MOST_BASINS, minit="++", seed=source.rng)
+        used, labels = np.unique(labels, return_inverse=True)
+        centres = centres[used].astype(network.dtype)
+        moves = np.zeros((len(centres),) * 2, bool)
+        for _ in range(_N_SWEEPS):
+            sweep(network, states, free, source)
+            moves[labels, _nearest(states, centres, scale)] = True
+        n_basins, basin_of_centre = connected_components(moves, directed=False)
+        homes = basin_of_centre[labels]
+        membership = homes == np.arange(n_basins)[:, None]
+        counts = membership.sum(axis=1, keepdims=True)
+        averaging = membership / counts
+        rates = [
+            units.smoothed(averaging @ mean, 10 * counts)
+            for units, mean in zip(network.units, means, strict=True)
+        ]
+        variance = averaging @ squares - (averaging @ means[0]) ** 2
+        return cls(network, observed, rates, variance, states, homes, centres, basin_of_centre, scale)
+
+
+def allot(shares: Array, n_chains: int, least: int) -> Array:
+    """Return the basin of each of about `n_chains` chains, with `least` in every basin."""
+    return np.repeat(np.arange(len(shares)), np.maximum(least, (shares * n_chains).round().astype(int)))
+
+
+def _missing(observed: Array) -> Any:
+    missing = np.isnan(observed[0])
+    return True if missing.all() else missing
+
+
+def _nearest(states: States, centres: Array, scale: Array) -> Array:
+    points = np.concatenate(states, axis=-1) / scale.astype(centres.dtype)
+    return (points @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=-1)

@@ -1,0 +1,208 @@
+"""Each gradient estimator's mean against the derivative of its objective."""
+
+import numpy as np
+import pytest
+import reference
+from helpers import DIRECTED, UNDIRECTED, tiny
+from numpy.testing import assert_allclose
+
+from skbm._core.directed import BeliefNetwork
+from skbm._core.network import lateral_mask
+from skbm._core.objectives import Chains, Contrastive
+from skbm._core.ops import Noise
+from skbm._core.optimizers import Group, Optimizer
+from skbm._core.wake_sleep import WakeSleep
+
+every_column_set = pytest.mark.parametrize("column_set", reference.COLUMN_SETS)
+COPIES = 250
+
+
+def data_for(truth, holes=False):
+    """Four rows from another model, and their unit values repeated into a batch."""
+    rows = reference.Machine.random(truth.columns, 2, False, 9).draw(4, np.random.default_rng(0))
+    units = reference.to_units(rows, truth.columns)
+    if holes:
+        for at in range(3):
+            rows[at, at % rows.shape[1]] = np.nan
+            units[at, reference.owners(truth.columns) == at % rows.shape[1]] = np.nan
+    return rows, np.tile(units, (COPIES, 1)).astype(np.float32)
+
+
+def mean_gradients(objective, batch, n_steps=40, n_burn_in=0):
+    """Average the gradient of every parameter, keyed by (group, bias or coupling key)."""
+    missing = np.isnan(batch) if np.isnan(batch).any() else None
+    totals = {}
+    for step in range(n_burn_in + n_steps):
+        for index, factors, weights in objective.gradients(batch, missing):
+            group = objective.groups[index]
+            parts = {at: weights @ factors[at] for at in group.biases}
+            parts |= {(i, j): (factors[i].T * weights) @ factors[j] for i, j in group.couplings}
+            for key, part in parts.items() if step >= n_burn_in else ():
+                part = part * group.masks.get(key, 1) / n_steps
+                totals[index, key] = totals.get((index, key), 0) + part
+    return totals
+
+
+def contrastive(model, batch, algorithm, inference="gibbs", n_gibbs_steps=2):
+    network = model._networks()[0].working_copy()
+    masks = {(i, j): lateral_mask(network.units[i]) for i, j in network.couplings if i == j}
+    chains = Chains(algorithm, 1000, n_gibbs_steps, 3, inference, 50)
+    rates, variance = model._rates, model._variance
+    return Contrastive(network, masks, rates, variance, len(batch), chains, {}, Noise(0))
+
+
+def assert_machine_gradient(found, truth, objective_value):
+    arrays = {0: truth.a, 1: truth.b, (0, 1): truth.W, (0, 0): truth.L, (1, 1): truth.J}
+    for (_, key), gradient in found.items():
+        lateral = key in ((0, 0), (1, 1))
+        expected = reference.derivative(objective_value, arrays[key], symmetric=lateral)
+        assert_allclose(gradient, expected * (arrays[key] != 0), atol=0.04, err_msg=str(key))
+
+
+@every_column_set
+@pytest.mark.parametrize("layout", UNDIRECTED)
+@pytest.mark.parametrize(
+    ("algorithm", "n_gibbs_steps", "holes"),
+    [("pcd", 2, False), ("pt", 1, False), ("cd", 15, False), ("pcd", 2, True)],
+)
+def test_likelihood_gradient(layout, column_set, algorithm, n_gibbs_steps, holes):
+    truth, model = tiny(layout, column_set)
+    rows, batch = data_for(truth, holes)
+    objective = contrastive(model, batch, algorithm, n_gibbs_steps=n_gibbs_steps)
+    found = mean_gradients(objective, batch, n_burn_in=10)
+    assert_machine_gradient(found, truth, lambda: np.mean(list(map(truth.log_marginal, rows))))
+
+
+@every_column_set
+def test_mean_field_gradient_is_that_of_the_bound(column_set):
+    truth, model = tiny("bm", column_set, n_mean_field_iter=100)
+    rows, batch = data_for(truth)
+    found = mean_gradients(contrastive(model, batch, "pcd", "mean-field"), batch, n_burn_in=10)
+    means = model.transform(rows)
+    assert_machine_gradient(found, truth, lambda: truth.bound(rows, means).mean())
+
+
+@pytest.mark.parametrize("column_set", ["bernoulli", "spin", "categorical"])
+def test_one_step_contrastive_divergence(column_set):
+    truth, model = tiny("rbm", column_set)
+    rows, batch = data_for(truth)
+    found = mean_gradients(contrastive(model, batch, "cd", n_gibbs_steps=1), batch)
+    everything, bits = reference.all_rows(truth.columns), reference.all_bits(3)
+    joint = np.exp(truth.log_joint(everything))
+    after = truth.posterior(rows).mean(axis=0) @ (joint / joint.sum(axis=0)).T
+
+    def moment(rows, weights):
+        return (reference.to_units(rows, truth.columns).T * weights) @ truth.posterior(rows) @ bits
+
+    assert_allclose(found[0, (0, 1)], moment(rows, 1 / 4) - moment(everything, after), atol=0.015)
+
+
+def wake_sleep(model, algorithm, n_draws):
+    network = BeliefNetwork(*(network.working_copy() for network in model._networks()))
+    return WakeSleep(network, model._rates, algorithm, n_draws, 8, Noise(0))
+
+
+def assert_generative_gradient(found, truth, objective_value):
+    for layer, bias in enumerate(truth.intercepts):
+        assert_allclose(found[layer, 0], reference.derivative(objective_value, bias), atol=0.04)
+    for layer, coef in enumerate(truth.coefs):
+        assert_allclose(found[layer, (0, 1)], reference.derivative(objective_value, coef), atol=0.04)
+    if truth.A is not None:
+        expected = reference.derivative(objective_value, truth.A) * (truth.A != 0)
+        assert_allclose(found[0, (1 + bool(truth.coefs), 0)].T, expected, atol=0.04)
+
+
+def log_recognition(truth, units, coefs, intercepts):
+    """log q(h | v), as (rows, hidden states)."""
+    total, below = 0, units[:, None]
+    for h, coef, intercept in zip(truth.hidden_layers(), coefs, intercepts, strict=True):
+        p = 1 / (1 + np.exp(-(below @ coef + intercept)))
+        total, below = total + np.log(np.where(h, p, 1 - p)).sum(axis=-1), h
+    return total
+
+
+def assert_recognition_gradient(found, truth, model, rows, weights):
+    """Check against the derivative of log q, averaged under fixed weights."""
+    coefs, intercepts = model.recognition_coefs_, model.recognition_intercepts_
+    units = reference.to_units(rows, truth.columns)
+
+    def value():
+        return (weights * log_recognition(truth, units, coefs, intercepts)).sum()
+
+    for layer, (coef, intercept) in enumerate(zip(coefs, intercepts, strict=True)):
+        group = len(truth.intercepts) + layer
+        assert_allclose(found[group, (0, 1)], reference.derivative(value, coef), atol=0.03)
+        assert_allclose(found[group, 1], reference.derivative(value, intercept), atol=0.03)
+
+
+def with_poor_recognition(layout, column_set):
+    truth, model = tiny(layout, column_set)
+    for coef in model.recognition_coefs_:
+        coef *= 0.3
+    return truth, model
+
+
+@every_column_set
+@pytest.mark.parametrize("layout", DIRECTED)
+@pytest.mark.parametrize("holes", [False, True])
+def test_reweighted_wake_sleep(layout, column_set, holes):
+    truth, model = with_poor_recognition(layout, column_set)
+    rows, batch = data_for(truth, holes)
+    found = mean_gradients(wake_sleep(model, "rws", 300), batch, n_steps=2)
+    assert_generative_gradient(found, truth, lambda: np.mean(list(map(truth.log_marginal, rows))))
+    if not holes:
+        assert_recognition_gradient(found, truth, model, rows, truth.posterior(rows) / len(rows))
+
+
+@every_column_set
+@pytest.mark.parametrize("layout", DIRECTED[:3])
+def test_posterior_gibbs_sampling(layout, column_set):
+    truth, model = with_poor_recognition(layout, column_set)
+    rows, batch = data_for(truth, holes=truth.A is None)
+    found = mean_gradients(wake_sleep(model, "gibbs", 1), batch, n_steps=15)
+    assert_generative_gradient(found, truth, lambda: np.mean(list(map(truth.log_marginal, rows))))
+
+
+@every_column_set
+@pytest.mark.parametrize("layout", DIRECTED[:3])
+def test_wake_sleep(layout, column_set):
+    truth, model = with_poor_recognition(layout, column_set)
+    rows, batch = data_for(truth)
+    found = mean_gradients(wake_sleep(model, "wake-sleep", 1), batch)
+    units = reference.to_units(rows, truth.columns)
+    q = np.exp(log_recognition(truth, units, model.recognition_coefs_, model.recognition_intercepts_))
+    assert_generative_gradient(found, truth, lambda: (q * truth.log_joint(rows)).sum() / len(rows))
+    everything = reference.all_rows(truth.columns)
+    dreams = np.exp(truth.log_joint(everything)) * truth.volume()
+    assert_recognition_gradient(found, truth, model, everything, dreams)
+
+
+@pytest.mark.parametrize("layout", ["rbm", "bm", "sbn", "autoregressive sbn"])
+def test_gradient_of_a_gaussian_scale(layout):
+    truth, model = tiny(layout, "mixed")
+    rows, batch = data_for(truth)
+    objective = wake_sleep(model, "rws", 200) if layout in DIRECTED else contrastive(model, batch, "pcd")
+    values, slopes, weights = objective.visible_slopes(objective.gradients(batch, None))
+    found = (weights @ (1 + values * slopes))[reference.is_gaussian(truth.columns)]
+    log_gain = np.zeros(1)
+
+    def value():
+        return truth.log_prob(rows * np.exp([0, 0, log_gain[0], 0])).mean() + log_gain[0]
+
+    assert_allclose(found, reference.derivative(value, log_gain), atol=0.1)
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_a_centred_step_is_a_plain_step_in_shifted_coordinates(masked):
+    rng = np.random.default_rng(0)
+    v, h = (rng.random((6, n)).astype(np.float32) for n in (4, 3))
+    weights = np.repeat(np.float32([1 / 3, -1 / 3]), 3)
+    mu, lam = rng.random(4), rng.random(3)
+    a, b, W = np.zeros(4, np.float32), np.zeros(3, np.float32), np.zeros((4, 3), np.float32)
+    masks = {(0, 1): rng.random((4, 3)) < 0.6} if masked else {}
+    group = Group({0: a, 1: b}, {(0, 1): W}, {0: mu, 1: lam}, {0: 1.0, 1: 1.0}, masks)
+    Optimizer(group, "sgd", 0, {}, Noise(0)).step([v, h], weights, 0.5)
+    change = 0.5 * ((v - mu).T * weights) @ (h - lam) * masks.get((0, 1), 1)
+    assert_allclose(W, change, atol=1e-6)
+    assert_allclose(a, 0.5 * weights @ v - change @ lam, atol=1e-6)
+    assert_allclose(b, 0.5 * weights @ h - mu @ change, atol=1e-6)

@@ -1,0 +1,150 @@
+"""Training reaches what it should, and says so when it does not."""
+
+import numpy as np
+import pytest
+from helpers import ESTIMATORS, bars_and_stripes, clustered_bits, clustered_numbers, independent_score, parity, quick
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+
+from skbm import BoltzmannMachine, DivergenceError, RestrictedBoltzmannMachine, SigmoidBeliefNetwork
+from skbm._core.training import Trainer
+
+every_estimator = pytest.mark.parametrize("estimator", ESTIMATORS)
+
+
+@every_estimator
+@pytest.mark.parametrize("patterns", [bars_and_stripes(), parity()], ids=["bars", "parity"])
+def test_learns_what_independent_units_cannot(estimator, patterns):
+    model = estimator(12, random_state=0).fit(np.tile(patterns, (1500 // len(patterns), 1)))
+    best, independent = -np.log(len(patterns)), independent_score(patterns, patterns)
+    assert model.score(patterns) > best - 0.25 * (best - independent)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "params"),
+    [
+        *((e, {"algorithm": a}) for e in ESTIMATORS[:2] for a in ("cd", "pt")),
+        *((e, {"optimizer": o}) for e in ESTIMATORS for o in ("sgd", "adam", "whitened")),
+        (RestrictedBoltzmannMachine, {"batch_size": 10, "n_chains": 37, "n_iter": 10}),
+        (BoltzmannMachine, {"inference": "gibbs"}),
+        (BoltzmannMachine, {"lateral": "visible"}),
+        (BoltzmannMachine, {"lateral": "hidden"}),
+        (BoltzmannMachine, {"n_components": 0, "algorithm": "pcd"}),
+        (SigmoidBeliefNetwork, {"algorithm": "wake-sleep"}),
+        (SigmoidBeliefNetwork, {"algorithm": "gibbs"}),
+        (SigmoidBeliefNetwork, {"n_components": (6, 3, 1)}),
+        (SigmoidBeliefNetwork, {"n_components": 0, "autoregressive": True}),
+    ],
+    ids=lambda value: getattr(value, "__name__", str(value)),
+)
+def test_every_way_to_train_learns(estimator, params):
+    X, test = clustered_bits()[0], clustered_bits(seed=1)[0]
+    model = quick(estimator, **{"n_iter": 100, **params}).fit(X)
+    assert model.score(test) > independent_score(X, test) + 1.5
+
+
+@pytest.mark.parametrize("divisor", [1, 16])
+@pytest.mark.filterwarnings("ignore:lbfgs")
+def test_default_features_classify_digits(divisor):
+    X, y = load_digits(return_X_y=True)
+    pipeline = make_pipeline(RestrictedBoltzmannMachine(random_state=0), LogisticRegression())
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
+    assert cross_val_score(pipeline, X / divisor, y, cv=folds).mean() >= 0.975
+
+
+@every_estimator
+def test_gaussian_samples_have_the_spread_of_the_data(estimator):
+    X = clustered_numbers()[0] * [1, 10, 100, 1e-3, 1] + 50
+    samples = estimator(8, random_state=0).fit(X).sample(4000)
+    assert_allclose(samples.std(axis=0), X.std(axis=0), rtol=0.12)
+    assert (abs(samples.mean(axis=0) - X.mean(axis=0)) < 0.2 * X.std(axis=0)).all()
+    assert_allclose(np.corrcoef(samples.T), np.corrcoef(X.T), atol=0.15)
+
+
+@every_estimator
+def test_a_fixed_run_has_a_record_for_each_epoch(estimator):
+    model = quick(estimator, n_iter=7, early_stopping=False).fit(clustered_bits()[0])
+    assert model.n_iter_ == 7
+    assert [record["epoch"] for record in model.history_] == list(range(1, 8))
+    assert (np.diff([record["learning_rate"] for record in model.history_]) < 0).all()
+    assert np.isnan([record["validation_score"] for record in model.history_]).all()
+
+
+@pytest.mark.parametrize("estimator", [RestrictedBoltzmannMachine, SigmoidBeliefNetwork])
+def test_early_stopping_prevents_overfitting(estimator):
+    X, test = (clustered_bits(150, 18, noise=0.25, seed=seed)[0] for seed in (0, 1))
+    settings = {"n_components": 40, "n_iter": 1500, "weight_decay": 0.0}
+    stopped = quick(estimator, **settings).fit(X)
+    unstopped = quick(estimator, early_stopping=False, **settings).fit(X)
+    assert stopped.n_iter_ < 1500
+    assert stopped.score(test) > unstopped.score(test) + 0.3
+
+
+def test_the_held_out_measure_is_the_log_likelihood():
+    X, test = (clustered_numbers(5000, seed=seed)[0] * 30 for seed in (0, 1))
+    model = quick(RestrictedBoltzmannMachine).fit(X)
+    measured = np.array([record["validation_score"] for record in model.history_])
+    assert np.nanmax(measured) == pytest.approx(model.score(test), abs=0.3)
+
+
+@every_estimator
+def test_partial_fit_and_warm_start_go_on_learning(estimator):
+    X, test = clustered_bits()[0], clustered_bits(seed=1)[0]
+    model = quick(estimator, n_iter=3).fit(X)
+    before = model.score(test)
+    model.set_params(warm_start=True, n_iter=40).fit(X)
+    assert (model.n_iter_, len(model.history_)) == (43, 43)
+    assert model.score(test) > before + 0.5
+    streamed = quick(estimator)
+    for chunk in np.split(np.tile(X, (20, 1)), 120):
+        streamed.partial_fit(chunk)
+    assert streamed.score(test) > independent_score(X, test) + 1.5
+
+
+def test_an_interrupted_fit_can_be_resumed(monkeypatch):
+    X = clustered_bits()[0]
+    run_round, rounds = Trainer.run_round, iter(range(25))
+
+    def interrupted(*arguments):
+        if next(rounds, None) is None:
+            raise KeyboardInterrupt
+        run_round(*arguments)
+
+    model = quick(RestrictedBoltzmannMachine, n_iter=1000, warm_start=True)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "run_round", interrupted)
+        model.fit(X)
+    done = model.n_iter_
+    assert 0 < done < 1000
+    assert model.score(X) > independent_score(X, X) + 1
+    assert model.set_params(n_iter=2).fit(X).n_iter_ == done + 2
+
+
+@every_estimator
+@pytest.mark.parametrize("rate", [300.0, 1e30])
+@pytest.mark.parametrize("data", [clustered_bits, clustered_numbers])
+def test_divergence_is_reported_and_leaves_the_model_as_it_was(estimator, rate, data):
+    X = data()[0]
+    model = quick(estimator).fit(X)
+    features = model.transform(X)
+    with pytest.raises(DivergenceError, match="learning_rate"):
+        model.set_params(learning_rate=rate, warm_start=True).fit(X)
+    assert_array_equal(model.transform(X), features)
+    assert len(model.history_) == model.n_iter_ == 20
+
+
+def test_sparsity_target_and_weight_decay_act():
+    X = clustered_bits()[0]
+    plain = quick(RestrictedBoltzmannMachine, 20, n_iter=100).fit(X)
+    sparse = quick(RestrictedBoltzmannMachine, 20, n_iter=100, sparsity_target=0.1).fit(X)
+    decayed = quick(RestrictedBoltzmannMachine, 20, n_iter=100, weight_decay=0.05).fit(X)
+    assert sparse.transform(X).mean() == pytest.approx(0.1, abs=0.03)
+    assert np.linalg.norm(decayed.components_) < 0.6 * np.linalg.norm(plain.components_)
+
+
+def test_verbose_reports_the_held_out_score(capsys):
+    quick(RestrictedBoltzmannMachine, verbose=1).fit(clustered_bits()[0])
+    assert "held-out log-likelihood" in capsys.readouterr().out
