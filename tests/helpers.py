@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import reference
 from scipy import stats
 
@@ -87,3 +88,32 @@ def bars_and_stripes(side=3):
 def parity(n_bits=4):
     bits = reference.all_bits(n_bits)
     return bits[bits.sum(axis=1) % 2 == 0]
+
+
+def two_modes(n_visible=60, n_hidden=40, coupling=1.0):
+    """All on or all off, with odds of 4 to 1 that a tilt of the visible biases sets."""
+    weights = np.full((n_hidden, n_visible), coupling)
+    tilt = np.log(4) / n_visible
+    return RestrictedBoltzmannMachine.from_parameters(
+        weights, tilt - weights.sum(axis=0) / 2, -weights.sum(axis=1) / 2, random_state=0
+    )
+
+
+def animals(n_rows=400, seed=0):
+    rng = np.random.default_rng(seed)
+    kind = rng.choice(3, n_rows, p=[0.5, 0.35, 0.15])
+    return pd.DataFrame(
+        {
+            "species": np.array(["cat", "dog", "hen"])[kind],
+            "mass": rng.normal(np.array([4, 20, 2])[kind], 1),
+            "days": rng.poisson(np.array([300, 400, 50])[kind]),
+            "barks": (kind == 1) ^ (rng.random(n_rows) < 0.03),
+            "lays": np.where(kind == 2, "yes", "no"),
+            "size": pd.Categorical.from_codes(np.array([0, 1, 0])[kind], ["small", "big"], True),
+        }
+    )
+
+
+def with_holes(frame, share=0.15):
+    frame = frame.astype({"days": "Int64", "barks": "boolean"})
+    return frame.mask(np.random.default_rng(1).random(frame.shape) < share)

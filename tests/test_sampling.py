@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import reference
-from helpers import DIRECTED, UNDIRECTED, assert_drawn_from, tiny
+from helpers import DIRECTED, UNDIRECTED, assert_drawn_from, tiny, two_modes
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
@@ -100,15 +100,6 @@ def test_noise(name, distribution):
     assert stats.kstest(draws.ravel(), distribution.cdf).pvalue > 1e-3
     assert abs(np.corrcoef(draws[:-1].ravel(), draws[1:].ravel())[0, 1]) < 0.004
     assert abs(np.corrcoef(draws.T) - np.eye(505)).max() < 0.13
-
-
-def two_modes(n_visible=60, n_hidden=40, coupling=1.0):
-    """All on or all off, with odds of 4 to 1 that a tilt of the visible biases sets."""
-    weights = np.full((n_hidden, n_visible), coupling)
-    tilt = np.log(4) / n_visible
-    return RestrictedBoltzmannMachine.from_parameters(
-        weights, tilt - weights.sum(axis=0) / 2, -weights.sum(axis=1) / 2, random_state=0
-    )
 
 
 def test_default_sampling_weighs_separated_modes():

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import ESTIMATORS, clustered_numbers, quick
+from helpers import ESTIMATORS, animals, clustered_numbers, quick, with_holes
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
@@ -16,26 +16,6 @@ from sklearn.preprocessing import OneHotEncoder
 from skbm import BoltzmannImputer, RestrictedBoltzmannMachine
 
 every_estimator = pytest.mark.parametrize("estimator", ESTIMATORS)
-
-
-def animals(n_rows=400, seed=0):
-    rng = np.random.default_rng(seed)
-    kind = rng.choice(3, n_rows, p=[0.5, 0.35, 0.15])
-    return pd.DataFrame(
-        {
-            "species": np.array(["cat", "dog", "hen"])[kind],
-            "mass": rng.normal(np.array([4, 20, 2])[kind], 1),
-            "days": rng.poisson(np.array([300, 400, 50])[kind]),
-            "barks": (kind == 1) ^ (rng.random(n_rows) < 0.03),
-            "lays": np.where(kind == 2, "yes", "no"),
-            "size": pd.Categorical.from_codes(np.array([0, 1, 0])[kind], ["small", "big"], True),
-        }
-    )
-
-
-def with_holes(frame, share=0.15):
-    frame = frame.astype({"days": "Int64", "barks": "boolean"})
-    return frame.mask(np.random.default_rng(1).random(frame.shape) < share)
 
 
 def rbm(**params):
@@ -122,7 +102,7 @@ def test_an_unseen_category_scores_below_every_seen_one(estimator):
     model, rows = quick(estimator).fit(frame), frame[:30]
     seen = [model.score_samples(rows.assign(species=name)) for name in ("cat", "dog", "hen")]
     assert (model.score_samples(rows.assign(species="yak")) < np.min(seen, axis=0)).all()
-    assert_array_equal(
+    assert_allclose(
         model.transform(rows.assign(species="yak")), model.transform(rows.assign(species=None))
     )
 

@@ -119,8 +119,8 @@ class Annealer:
         """
         cost = sweep_cost(self.basins.network)
         n_chains = 256 if cost < 3e5 else 128
-        most_steps = int(np.clip(_BUDGET / (n_chains * cost), 2000, _MOST_STEPS))
-        n_steps = _FIRST_STEPS
+        most_steps = min(max(int(_BUDGET / (n_chains * cost)), 2000), _MOST_STEPS)
+        n_steps = min(_FIRST_STEPS, most_steps)
         while True:
             forward = self.estimate(n_chains, n_steps)
             last = n_steps == most_steps or (n_steps >= _FAIR_STEPS and forward.stderr <= _FAIR_STDERR)

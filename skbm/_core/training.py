@@ -15,7 +15,6 @@ from skbm._core.optimizers import Optimizer
 #: Returns that many encoded float32 rows, with NaN for holes.
 RowSource = Callable[[int], Array]
 
-_DATA = 1
 _GAIN_RATE = 0.1
 _SPARSITY_COST = 1.0
 _AVERAGE_SHARE = 10
@@ -114,7 +113,9 @@ class Trainer:
         self._started = True
         self.check_finite()
         for group, factors, weights in gradients:
-            self._optimizers[group].observe([factor[weights > 0] if _DATA else factor for factor in factors])
+            # Data rows only: damping the way to a stuck chain would keep it stuck.
+            n_data = np.count_nonzero(weights > 0)
+            self._optimizers[group].observe([factor[:n_data] for factor in factors])
 
     def check_finite(self) -> None:
         """Raise if training has blown up. Centring passes any overflow on to the biases."""

@@ -14,15 +14,15 @@ visible_units : str, sequence or mapping, default="auto"
     numbers are Gaussian.""",
     "chains": """\
 n_gibbs_steps : int or "auto", default="auto"
-    Gibbs sweeps an update: the k of CD-k and PCD-k. "auto" is 3, or 1 if `n_iter` is set.
+    Gibbs sweeps an update: the k of CD-k and PCD-k. "auto" is 5, or 1 if `n_iter` is set.
 n_chains : int or "auto", default="auto"
     Persistent chains (on each rung, for "pt"). "auto" is the batch size.
 n_temperatures : int, default=8
     Rungs of the ladder for "pt". Their spacing tunes itself.""",
     "sparsity_target": """\
 sparsity_target : float, "auto" or None, default="auto"
-    Mean activity that hidden units are pulled toward. "auto" is 0.1 if most visible
-    units are Gaussian, else no pull.""",
+    Mean activity that hidden units are pulled toward. "auto" is 0.12, or more
+    if that would leave fewer than 20 units active, and no pull for up to 50 units.""",
     "training": """\
 learning_rate : float or "auto", default="auto"
     Peak step size for the mean gradient of a batch. It falls to zero during `fit`.

@@ -50,6 +50,13 @@ class Job:
         return lambda n_rows: self.encoding.for_training(take(n_rows))
 
     @property
+    def scarcity(self) -> float:
+        """How far the data falls short of pinning the couplings down; it sets weight decay."""
+        n_rows = max(self.rows.epoch_size, 10**4 if self.partial else 300)
+        width = self.encoding.units.width
+        return min(width / 100, max(1, sqrt(width / 100)) + 10 * width / n_rows) / n_rows
+
+    @property
     def centred_sample(self) -> Array:
         deviations = self.sample - self.rates[0]
         return np.where(np.isnan(deviations), 0, deviations)
@@ -105,7 +112,7 @@ class Trainable(Model):
         """Return the layers whose units are coupled to each other."""
         return []
 
-    def _sparsity(self, job: Job) -> float | None:
+    def _sparsity(self) -> float | None:
         return None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -241,7 +248,7 @@ class Trainable(Model):
             plan.batch_size,
             self._automatic_decay(job) if self.weight_decay == "auto" else self.weight_decay,
             getattr(self, "l1_penalty", 0.0),
-            self._sparsity(job),
+            self._sparsity(),
         )
         trainer = Trainer(
             self._objective(job, plan),

@@ -48,7 +48,7 @@ class Plan:
         return cls(
             batch_size,
             chosen("n_chains", nominal if partial else batch_size),
-            chosen("n_gibbs_steps", 3 if parameters["n_iter"] == "auto" else 1),
+            chosen("n_gibbs_steps", 5 if parameters["n_iter"] == "auto" else 1),
             chosen("optimizer", optimizer),
             n_held_out if stops_early else 0,
             ceil(rows.epoch_size / batch_size),

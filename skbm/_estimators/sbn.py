@@ -279,7 +279,7 @@ class SigmoidBeliefNetwork(Generative):
         return [0] if self.autoregressive else []
 
     def _automatic_decay(self, job: Job) -> float:
-        return _DECAY / max(job.rows.epoch_size, 10**4 if job.partial else 1000)
+        return _DECAY * job.scarcity
 
     def _objective(self, job: Job, plan: Plan) -> Objective:
         return WakeSleep(

@@ -32,9 +32,9 @@ _TOLERANCE = 0.015
 _DOUBT = 0.5
 _N_ANCHORS = 128
 _QUICK_CHAINS, _QUICK_STEPS = 32, 300
-_SPARSITY = 0.15
+_SPARSITY, _LEAST_ACTIVE = 0.12, 20
 _INIT = 0.2
-_DECAY = 1.0
+_DECAY = 1.5
 
 
 class Undirected(Generative):
@@ -63,20 +63,19 @@ class Undirected(Generative):
         self, units: Units, rates: Array, source: Noise
     ) -> tuple[list[Network], list[Array]]:
         layers = [units, *map(Bernoulli, self._hidden_sizes())]
-        target = self._sparsity_for(units) or 0.5
+        target = self._sparsity() or 0.5
         all_rates = [rates, *(np.full(hidden.width, target) for hidden in layers[1:])]
         return [Network.random(layers, all_rates, _INIT, source)], all_rates
 
-    def _sparsity_for(self, units: Units) -> float | None:
-        if self.sparsity_target == "auto":
-            return _SPARSITY if units.continuous.mean() > 0.5 else None
-        return self.sparsity_target
-
-    def _sparsity(self, job: Job) -> float | None:
-        return self._sparsity_for(job.encoding.units)
+    def _sparsity(self) -> float | None:
+        if self.sparsity_target != "auto":
+            return self.sparsity_target
+        # Sparse units mix better and make better features, but a narrow layer needs them all.
+        target = max(_SPARSITY, _LEAST_ACTIVE / max(self._hidden_sizes(), default=1))
+        return target if target < 0.4 else None
 
     def _automatic_decay(self, job: Job) -> float:
-        return _DECAY / max(job.rows.epoch_size, 10**4 if job.partial else 1000)
+        return _DECAY * job.scarcity
 
     def _objective(self, job: Job, plan: Plan) -> Objective:
         chains = Chains(

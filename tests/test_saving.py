@@ -1,0 +1,62 @@
+"""Saved models hold plain data, and open again whole."""
+
+import pickle
+import pickletools
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from helpers import ESTIMATORS, animals, quick, with_holes
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skbm import BoltzmannMachine, SigmoidBeliefNetwork
+
+FRAME = with_holes(animals())
+
+
+@pytest.fixture(scope="module", params=ESTIMATORS)
+def model(request):
+    return quick(request.param).fit(FRAME)
+
+
+def through_joblib(model, folder):
+    joblib.dump(model, folder / "model")
+    return joblib.load(folder / "model", mmap_mode="r")
+
+
+def through_skops(model, _):
+    return skops.io.loads(skops.io.dumps(model), trusted=[f"skbm.{type(model).__name__}"])
+
+
+@pytest.mark.parametrize(
+    "reopen", [lambda model, _: pickle.loads(pickle.dumps(model)), through_joblib, through_skops]
+)
+def test_a_reopened_model_scores_samples_and_trains_the_same(model, reopen, tmp_path):
+    reopened, twin = reopen(model, tmp_path), pickle.loads(pickle.dumps(model))
+    assert_array_equal(reopened.score_samples(FRAME[:20]), model.score_samples(FRAME[:20]))
+    pd.testing.assert_frame_equal(reopened.sample(5), model.sample(5))
+    assert_allclose(*(m.partial_fit(FRAME).transform(FRAME[:20]) for m in (reopened, twin)))
+
+
+def test_a_pickle_names_no_inner_class(model):
+    texts = {text for _, text, _ in pickletools.genops(pickle.dumps(model)) if isinstance(text, str)}
+    assert {text for text in texts if text.startswith(("skbm", "pandas.", "sklearn"))} == {"skbm"}
+
+
+def test_a_later_format_is_refused(model):
+    with pytest.raises(ValueError, match="Upgrade skbm"):
+        type(model)().__setstate__(model.__getstate__() | {"format_version": 99})
+
+
+def test_fitted_attributes_rebuild_the_model(model):
+    names = ["components", "intercept_visible", "intercept_hidden"]
+    if isinstance(model, BoltzmannMachine):
+        names += ["visible_couplings", "hidden_couplings"]
+    if isinstance(model, SigmoidBeliefNetwork):
+        names = ["coefs", "intercepts"]
+    names += ["visible_units", "categories", "visible_location", "visible_scale"]
+    rebuilt = type(model).from_parameters(**{name: getattr(model, f"{name}_") for name in names})
+    rows = FRAME.dropna()[:20]
+    assert_allclose(rebuilt.score_samples(np.asarray(rows)), model.score_samples(rows), atol=1e-9)
