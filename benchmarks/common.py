@@ -56,10 +56,15 @@ def likelihood(model, X, n_steps, n_draws=None):
         return scores.mean(), f"{scores.mean():.2f} ± {scores.std() / len(X) ** 0.5:.2f}"
     scores = -model.free_energy(X)
     forward = model.log_partition(n_chains=128, n_steps=n_steps, random_state=1)
-    mean, error = scores.mean() - forward.value, np.hypot(scores.std() / len(X) ** 0.5, forward.stderr)
+    mean, error = (
+        scores.mean() - forward.value,
+        np.hypot(scores.std() / len(X) ** 0.5, forward.stderr),
+    )
     if forward.exact:
         return mean, f"{mean:.2f} ± {error:.2f} (exact)"
-    reverse = model.log_partition(method="reverse-ais", n_chains=64, n_steps=n_steps, random_state=1)
+    reverse = model.log_partition(
+        method="reverse-ais", n_chains=64, n_steps=n_steps, random_state=1
+    )
     return mean, f"{mean:.2f} ± {error:.2f} ({scores.mean() - reverse.value:.2f})"
 
 

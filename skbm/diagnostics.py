@@ -80,7 +80,12 @@ class Memorisation(NamedTuple):
 
 
 def chain_mixing(
-    estimator: Undirected, X: Any, *, n_steps: int = 200, n_chains: int = 64, random_state: Any = None
+    estimator: Undirected,
+    X: Any,
+    *,
+    n_steps: int = 200,
+    n_chains: int = 64,
+    random_state: Any = None,
 ) -> Mixing:
     """Run Gibbs chains from rows of `X` and measure how well they mix.
 
@@ -164,11 +169,18 @@ def compare_moments(
     inverse = 1 / np.where(deviation > 1e-9 * scale, deviation, np.inf)
     mean_error = np.sqrt(np.mean(((means[0] - means[1]) * inverse) ** 2))
     error = np.sqrt(np.mean(((covariances[0] - covariances[1]) * np.outer(inverse, inverse)) ** 2))
-    return Moments(means[0], means[1], covariances[0], covariances[1], float(mean_error), float(error))
+    return Moments(
+        means[0], means[1], covariances[0], covariances[1], float(mean_error), float(error)
+    )
 
 
 def memorisation(
-    estimator: Generative, X_train: Any, X_held_out: Any, *, n_samples: int = 500, random_state: Any = None
+    estimator: Generative,
+    X_train: Any,
+    X_held_out: Any,
+    *,
+    n_samples: int = 500,
+    random_state: Any = None,
 ) -> Memorisation:
     """Check whether fresh samples are near copies of training rows.
 

@@ -18,7 +18,9 @@ def tiny(layout, column_set, seed=0, **params):
     """Return a reference model and the estimator with the same parameters."""
     columns = reference.COLUMN_SETS[column_set]
     if layout in UNDIRECTED:
-        truth = reference.Machine.random(columns, 0 if layout == "ising" else 3, layout != "rbm", seed)
+        truth = reference.Machine.random(
+            columns, 0 if layout == "ising" else 3, layout != "rbm", seed
+        )
     else:
         sizes = {"deep sbn": [3, 2], "visible sbn": []}.get(layout, [3])
         truth = reference.BeliefNet.random(columns, sizes, layout in DIRECTED[2:], seed)
@@ -52,7 +54,10 @@ def assert_drawn_from(samples, rows, mass, columns):
     counts = np.array([drawn.count(cell) for cell in expected])
     means = np.array(list(expected.values()))
     statistic = ((counts - means) ** 2 / means.clip(5)).sum()
-    assert statistic < stats.chi2.isf(1e-4, max(1, len(means) - 1)) + 5e-4 * len(samples) * gaussian.any()
+    assert (
+        statistic
+        < stats.chi2.isf(1e-4, max(1, len(means) - 1)) + 5e-4 * len(samples) * gaussian.any()
+    )
 
 
 def quick(estimator_class, n_components=8, **params):

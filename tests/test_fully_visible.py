@@ -28,7 +28,9 @@ def test_each_algorithm_recovers_the_distribution(columns, algorithm, tolerance)
 
 
 def test_the_default_small_fit_matches_the_moments():
-    X = reference.Machine.random(["spin"] * 7, 2, True, size=0.3).draw(500, np.random.default_rng(0))
+    X = reference.Machine.random(["spin"] * 7, 2, True, size=0.3).draw(
+        500, np.random.default_rng(0)
+    )
     rows = reference.all_rows(["spin"] * 7)
     mass = np.exp(BoltzmannMachine(0).fit(X).score_samples(rows))
     assert_allclose(mass @ rows, X.mean(axis=0), atol=1e-5)
@@ -77,7 +79,9 @@ def test_a_planted_lattice_is_recovered():
 def test_the_mask_forbids_couplings(algorithm):
     _, rows, mass = weighted_states([3, 2, 3])
     mask = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]], dtype=bool)
-    model = BoltzmannMachine(0, visible_units="categorical", algorithm=algorithm, coupling_mask=mask)
+    model = BoltzmannMachine(
+        0, visible_units="categorical", algorithm=algorithm, coupling_mask=mask
+    )
     strengths = model.set_params(random_state=0).fit(rows, sample_weight=mass).coupling_strengths()
     assert ((strengths > 0) == mask).all()
 

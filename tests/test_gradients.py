@@ -106,7 +106,9 @@ def assert_generative_gradient(found, truth, objective_value):
     for layer, bias in enumerate(truth.intercepts):
         assert_allclose(found[layer, 0], reference.derivative(objective_value, bias), atol=0.04)
     for layer, coef in enumerate(truth.coefs):
-        assert_allclose(found[layer, (0, 1)], reference.derivative(objective_value, coef), atol=0.04)
+        assert_allclose(
+            found[layer, (0, 1)], reference.derivative(objective_value, coef), atol=0.04
+        )
     if truth.A is not None:
         expected = reference.derivative(objective_value, truth.A) * (truth.A != 0)
         assert_allclose(found[0, (1 + bool(truth.coefs), 0)].T, expected, atol=0.04)
@@ -170,7 +172,9 @@ def test_wake_sleep(layout, column_set):
     rows, batch = data_for(truth)
     found = mean_gradients(wake_sleep(model, "wake-sleep", 1), batch)
     units = reference.to_units(rows, truth.columns)
-    q = np.exp(log_recognition(truth, units, model.recognition_coefs_, model.recognition_intercepts_))
+    q = np.exp(
+        log_recognition(truth, units, model.recognition_coefs_, model.recognition_intercepts_)
+    )
     assert_generative_gradient(found, truth, lambda: (q * truth.log_joint(rows)).sum() / len(rows))
     everything = reference.all_rows(truth.columns)
     dreams = np.exp(truth.log_joint(everything)) * truth.volume()
@@ -181,7 +185,9 @@ def test_wake_sleep(layout, column_set):
 def test_gradient_of_a_gaussian_scale(layout):
     truth, model = tiny(layout, "mixed")
     rows, batch = data_for(truth)
-    objective = wake_sleep(model, "rws", 200) if layout in DIRECTED else contrastive(model, batch, "pcd")
+    objective = (
+        wake_sleep(model, "rws", 200) if layout in DIRECTED else contrastive(model, batch, "pcd")
+    )
     values, slopes, weights = objective.visible_slopes(objective.gradients(batch, None))
     found = (weights @ (1 + values * slopes))[reference.is_gaussian(truth.columns)]
     log_gain = np.zeros(1)

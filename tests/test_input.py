@@ -25,7 +25,9 @@ def rbm(**params):
 def split_entries(X):
     """A CSR matrix that stores each value as two halves."""
     half = sparse.csr_matrix(X / 2)
-    return sparse.csr_matrix((half.data.repeat(2), half.indices.repeat(2), 2 * half.indptr), X.shape)
+    return sparse.csr_matrix(
+        (half.data.repeat(2), half.indices.repeat(2), 2 * half.indptr), X.shape
+    )
 
 
 FORMS = {
@@ -65,7 +67,9 @@ def test_scales_that_differ_by_a_billion(estimator):
     scaled = NUMBERS * scales + [0, 1e6, 0, -3, 0]
     clean, other = quick(estimator).fit(NUMBERS), quick(estimator).fit(scaled)
     assert_allclose(other.transform(scaled), clean.transform(NUMBERS), atol=0.02)
-    assert other.score(scaled) + np.log(scales).sum() == pytest.approx(clean.score(NUMBERS), abs=0.02)
+    assert other.score(scaled) + np.log(scales).sum() == pytest.approx(
+        clean.score(NUMBERS), abs=0.02
+    )
 
 
 @every_estimator
@@ -212,7 +216,9 @@ def test_bad_rows_are_refused(method, fitted_on, X, message):
 
 
 def test_requests_past_a_limit_are_refused():
-    large = RestrictedBoltzmannMachine.from_parameters(np.zeros((60, 70)), np.zeros(70), np.zeros(60))
+    large = RestrictedBoltzmannMachine.from_parameters(
+        np.zeros((60, 70)), np.zeros(70), np.zeros(60)
+    )
     with pytest.raises(ValueError, match=r"too large to enumerate.*2\*\*60"):
         large.log_partition(method="exact")
     with pytest.raises(ValueError, match="limited to 10,000 units"):
@@ -224,7 +230,10 @@ def test_requests_past_a_limit_are_refused():
     [
         (lambda: RestrictedBoltzmannMachine.from_parameters([[1, 2]], [0], [0]), "shape"),
         (lambda: RestrictedBoltzmannMachine.from_parameters([[np.nan]], [0], [0]), "NaN"),
-        (lambda: BoltzmannMachine.from_parameters(None, [0, 0], None, [[0, 1], [2, 0]]), "symmetric"),
+        (
+            lambda: BoltzmannMachine.from_parameters(None, [0, 0], None, [[0, 1], [2, 0]]),
+            "symmetric",
+        ),
         (lambda: SigmoidBeliefNetwork.from_parameters([], [[0], [0]]), "coefs needs 1"),
     ],
 )

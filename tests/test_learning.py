@@ -2,7 +2,15 @@
 
 import numpy as np
 import pytest
-from helpers import ESTIMATORS, bars_and_stripes, clustered_bits, clustered_numbers, independent_score, parity, quick
+from helpers import (
+    ESTIMATORS,
+    bars_and_stripes,
+    clustered_bits,
+    clustered_numbers,
+    independent_score,
+    parity,
+    quick,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression

@@ -84,7 +84,9 @@ def survey(n_rows, seed):
     rng, structure = np.random.default_rng(seed), np.random.default_rng(0)
     trait = rng.normal(size=(n_rows, 2))
     answers = trait @ structure.normal(size=(2, 8)) + rng.logistic(size=(n_rows, 8)) > 1.5
-    choices = (trait @ structure.normal(size=(2, 8)) + rng.gumbel(size=(n_rows, 8))).reshape(-1, 2, 4)
+    choices = (trait @ structure.normal(size=(2, 8)) + rng.gumbel(size=(n_rows, 8))).reshape(
+        -1, 2, 4
+    )
     return np.hstack([answers, np.eye(4)[choices.argmax(axis=2)].reshape(-1, 8)])
 
 

@@ -25,7 +25,9 @@ def test_default_effort_is_within_a_twentieth_of_a_nat(trained):
 
 def test_the_error_bar_is_honest(trained):
     exact = trained.log_partition().value
-    runs = [trained.log_partition(method="ais", n_steps=150, random_state=seed) for seed in range(40)]
+    runs = [
+        trained.log_partition(method="ais", n_steps=150, random_state=seed) for seed in range(40)
+    ]
     errors = np.array([(run.value - exact) / run.stderr for run in runs])
     assert 0.7 < np.sqrt(np.mean(errors**2)) < 1.4
 
@@ -48,7 +50,11 @@ def test_the_cache_follows_the_parameters():
     model.components_ *= 2
     assert model.log_partition().value == pytest.approx(truth.log_z())
     model.partial_fit(np.eye(4))
-    truth.W, truth.a, truth.b = model.components_.T, model.intercept_visible_, model.intercept_hidden_
+    truth.W, truth.a, truth.b = (
+        model.components_.T,
+        model.intercept_visible_,
+        model.intercept_hidden_,
+    )
     assert model.log_partition().value == pytest.approx(truth.log_z())
 
 

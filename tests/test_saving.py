@@ -41,7 +41,9 @@ def test_a_reopened_model_scores_samples_and_trains_the_same(model, reopen, tmp_
 
 
 def test_a_pickle_names_no_inner_class(model):
-    texts = {text for _, text, _ in pickletools.genops(pickle.dumps(model)) if isinstance(text, str)}
+    texts = {
+        text for _, text, _ in pickletools.genops(pickle.dumps(model)) if isinstance(text, str)
+    }
     assert {text for text in texts if text.startswith(("skbm", "pandas.", "sklearn"))} == {"skbm"}
 
 

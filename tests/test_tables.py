@@ -179,5 +179,7 @@ def test_the_imputer_stands_in_a_pipeline():
     X = np.where(np.random.default_rng(0).random(X.shape) < 0.2, np.nan, X)
     pipeline = make_pipeline(BoltzmannImputer(rbm()), LogisticRegression())
     assert cross_val_score(pipeline, X, y, cv=2).mean() > 0.93
-    draws = [BoltzmannImputer(rbm(n_iter=2), sample_posterior=True, random_state=seed) for seed in (0, 1)]
+    draws = [
+        BoltzmannImputer(rbm(n_iter=2), sample_posterior=True, random_state=seed) for seed in (0, 1)
+    ]
     assert_array_equal(draws[0].fit_transform(X) != draws[1].fit_transform(X), np.isnan(X))

@@ -1,6 +1,6 @@
 """The path from independent units to a network, and annealing along it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -60,6 +60,16 @@ class Path:
             for units in self.network.units[1:]
         ]
         sweep(self.base, states, self.free, source)
+        return states
+
+    def scouts(self, n_each: int, source: Noise) -> States:
+        """Draw varied states: at the base rates, their mirror, the biases alone, and random."""
+        choices = [
+            np.repeat([base, -base, bias, 0 * bias], n_each, axis=0)
+            for base, bias in zip(self.base_fields, self.network.biases, strict=True)
+        ]
+        states = list(map(np.zeros_like, choices))
+        sweep(replace(self.base, biases=choices), states, self.free, source)
         return states
 
     def log_base_total(self, states: States) -> Array:

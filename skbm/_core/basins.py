@@ -99,12 +99,16 @@ class Basins:
             for units, mean in zip(network.units, means, strict=True)
         ]
         variance = averaging @ squares - (averaging @ means[0]) ** 2
-        return cls(network, observed, rates, variance, states, homes, centres, basin_of_centre, scale)
+        return cls(
+            network, observed, rates, variance, states, homes, centres, basin_of_centre, scale
+        )
 
 
 def allot(shares: Array, n_chains: int, least: int) -> Array:
     """Return the basin of each of about `n_chains` chains, with `least` in every basin."""
-    return np.repeat(np.arange(len(shares)), np.maximum(least, (shares * n_chains).round().astype(int)))
+    return np.repeat(
+        np.arange(len(shares)), np.maximum(least, (shares * n_chains).round().astype(int))
+    )
 
 
 def _missing(observed: Array) -> Any:

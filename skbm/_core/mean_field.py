@@ -21,7 +21,7 @@ def mean_field(
     has_holes = missing.any()
     if has_holes:
         visible = np.where(missing, start[0].astype(visible.dtype), visible)
-    else:
+    elif n_iter:
         network = network.given(visible)
     means = [visible] + [
         np.tile(rates.astype(visible.dtype), (len(visible), 1)) for rates in start[1:]

@@ -13,11 +13,14 @@ from skbm._core.network import Network, Pair, States
 from skbm._core.ops import Array, Noise
 from skbm._core.optimizers import Group
 from skbm._core.sweep import sweep, update
-from skbm._core.tempering import Ladder
+from skbm._core.tempering import Ladder, tempered_transition
 
+_VISIBLE = {0: True}
 _CLAMPED_SWEEPS = 5
 _MEAN_FIELD_TOLERANCE = 0.02
-_STEPS_BETWEEN_RESPACING = 100
+_STEPS_BETWEEN_OVERHAULS = 50
+_N_JUMPERS, _JUMP_STEPS = 32, 50
+
 
 
 class Gradient(NamedTuple):
@@ -101,6 +104,10 @@ class Contrastive(Objective):
             self.chains[1] = self.chains[1].copy()
         self._start_chains()
         self._missing: Array | None = None
+        self._n_steps = 0
+        # With one sweep an update the user has asked for speed, and jumps would double the cost.
+        jumps = settings.algorithm == "pcd" and settings.n_gibbs_steps > 1
+        self._overhauls = jumps or settings.algorithm == "pt"
 
     def _start_chains(self) -> None:
         saved = self.memory.get("chains")
@@ -117,10 +124,13 @@ class Contrastive(Objective):
             betas = self.memory.get("betas", ())
             if len(betas) != n_rungs:
                 betas = np.linspace(0, 1, n_rungs)
-            self._ladder, self._path, self._n_ladder_steps = Ladder(states, betas), path, 0
+            self._ladder, self._path = Ladder(states, betas), path
 
     def gradients(self, batch: Array, missing: Array | None) -> Sequence[Gradient]:
         self._missing = missing
+        self._n_steps += 1
+        if self._overhauls and self._n_steps % _STEPS_BETWEEN_OVERHAULS == 0:
+            self._overhaul_chains()
         if missing is None and self._restricted:
             self._data[0][...] = batch
         else:
@@ -172,19 +182,26 @@ class Contrastive(Objective):
         sweep(network, chains, _VISIBLE if self._restricted else self._free, source)
 
     def _temper(self) -> None:
-        ladder = self._ladder
-        ladder.step(self._path, self.source, self.settings.n_gibbs_steps)
-        for chain, rungs in zip(self.chains, ladder.states, strict=True):
+        self._ladder.step(self._path, self.source, self.settings.n_gibbs_steps)
+        for chain, rungs in zip(self.chains, self._ladder.states, strict=True):
             chain[...] = rungs[-1]
-        self._n_ladder_steps += 1
-        if self._n_ladder_steps % _STEPS_BETWEEN_RESPACING == 0:
-            ladder.respace(len(ladder.betas))
-            self.memory["betas"] = ladder.betas
-            rates = [
-                units.smoothed(state.mean(axis=0), len(state))
-                for units, state in zip(self.network.units, self._stack, strict=True)
-            ]
-            self._path = Path.from_rates(self.network, rates, self._stack[0].var(axis=0))
+
+    def _overhaul_chains(self) -> None:
+        """Now and then, respace the ladder or let persistent chains jump between modes."""
+        rates = [
+            units.smoothed(state.mean(axis=0), len(state))
+            for units, state in zip(self.network.units, self._stack, strict=True)
+        ]
+        self._path = Path.from_rates(self.network, rates, self._stack[0].var(axis=0))
+        if self.settings.algorithm == "pt":
+            self._ladder.respace(len(self._ladder.betas))
+            self.memory["betas"] = self._ladder.betas
+        else:
+            chosen = self.source.rng.permutation(len(self.chains[0]))[:_N_JUMPERS]
+            states = [chain[chosen] for chain in self.chains]
+            tempered_transition(self._path, states, _JUMP_STEPS, self.source)
+            for chain, state in zip(self.chains, states, strict=True):
+                chain[chosen] = state
 
     def visible_slopes(self, gradients: Sequence[Gradient]) -> tuple[Array, Array, Array]:
         values = self._data[0]
@@ -193,6 +210,3 @@ class Contrastive(Objective):
         if self._missing is not None:
             values = np.where(self._missing, np.nan, values)
         return values, slopes, gradients[0].weights[: len(values)]
-
-
-_VISIBLE = {0: True}

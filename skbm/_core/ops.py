@@ -15,12 +15,15 @@ _HALF = np.array(0.5, np.float32)
 _BLOCK_CELLS = 2**19
 _POOL_SIZE = 2**15
 _GRID = 2**16
+_SMALL = 2**13
 
 
 def matmul(left: Array, right: Array, out: Array | None = None) -> Array:
     """``left @ right`` as one BLAS call, however many leading axes `left` has."""
     if left.ndim <= 2:
-        return np.matmul(left, right, out)
+        # ``dot`` has less overhead, but clears its output first and copies strided input.
+        small = out is not None and out.size < _SMALL
+        return left.dot(right, out) if small else np.matmul(left, right, out)
     rows = left.reshape(prod(left.shape[:-1]), left.shape[-1])
     return (rows @ right).reshape(*left.shape[:-1], right.shape[1])
 
@@ -138,7 +141,9 @@ class Noise:
         values = self._make_uniform(size)
         radius, angle = values.reshape(2, -1)
         radius *= 1 / _GRID
-        np.sqrt(-2 * np.log(radius), radius)
+        np.log(radius, radius)
+        radius *= -2
+        np.sqrt(radius, radius)
         angle *= 2 * np.pi / _GRID
         cosine = np.cos(angle)
         np.multiply(np.sin(angle, angle), radius, angle)

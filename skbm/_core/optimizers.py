@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from skbm._core import ops
 from skbm._core.network import Pair
 from skbm._core.ops import Array, Noise
 
 _RANK = 32
 _FLOOR = 0.25
 _BIAS_GAIN = 0.5
-_ADAM_MOMENTUM, _ADAM_MEMORY, _ADAM_EPSILON = 0.9, 0.99, 1e-5
+_QUIET = 15.0
+LOG = []
+_ADAM_MEMORY, _ADAM_EPSILON = 0.99, 1e-5
 
 
 @dataclass
@@ -43,7 +46,7 @@ class Optimizer:
     ) -> None:
         self.group, self.memory = group, memory
         self._source, self._momentum = source, momentum
-        self._whitens, self._adapts = "whitened" in method, "adam" in method
+        self._whitens, self._adapts = method == "whitened", method == "adam"
         self.centres: dict[int, Array] = memory.setdefault(
             "centres", {at: centre.astype(np.float32) for at, centre in group.centres.items()}
         )
@@ -52,68 +55,86 @@ class Optimizer:
             for at, span in group.spans.items()
             if np.any(span != 1)
         }
+        self._inverse_squares = {
+            at: np.asarray(value**2) for at, value in self._inverse_spans.items()
+        }
         self._dense = [pair for pair in group.couplings if self._adapts or pair in group.masks]
         self._factored = [
-            (*pair, coupling, np.empty_like(coupling))
+            (*pair, coupling, np.empty(coupling.shape, np.float32))
             for pair, coupling in group.couplings.items()
             if pair not in self._dense
         ]
         self._dampers: dict[int, tuple[Array, Array]] = memory.setdefault("dampers", {})
-        self._bias_gain = _BIAS_GAIN if self._whitens and not self._adapts else 1.0
+        self._preconditioned = {*self._inverse_spans, *(self.centres if self._whitens else ())}
+        self._bias_gain = np.array(_BIAS_GAIN if self._whitens else 1, np.float32)
+        self._restraint = 1.0
 
     def step(self, factors: list[Array], weights: Array, rate: float) -> None:
         """Move the parameters along the gradient that `factors` and `weights` describe."""
-        centres, biases = self.centres, self.group.biases
-        centred = [
-            factor - centres[at] if at in centres else factor for at, factor in enumerate(factors)
-        ]
+        centres, biases, rate = self.centres, self.group.biases, rate * self._restraint
+        factors = list(factors)
+        for at, centre in centres.items():
+            factors[at] = factors[at] - centre
         for pair in self._dense:
-            gradient = centred[pair[0]].T @ (centred[pair[1]] * weights[:, None])
-            self._move(pair, self._direction(pair, gradient), rate)
+            gradient = factors[pair[0]].T @ (factors[pair[1]] * weights[:, None])
+            self._move(pair, self._direction(pair, gradient) * rate)
         if self._adapts:
             for at, bias in biases.items():
-                bias += (
-                    rate * self._adam(at, weights @ centred[at]) * self._inverse_spans.get(at, 1)
-                )
+                bias += rate * self._adam(at, weights @ factors[at]) / self.group.spans[at]
             return
         # Preconditioning the factors preconditions their product, at a fraction of the cost.
-        scaled = [self._precondition(at, factor) for at, factor in enumerate(centred)]
+        for at in self._preconditioned:
+            factors[at] = self._precondition(at, factors[at])
         weights = weights * rate
         shares = dict.fromkeys(biases, self._bias_gain)
         for left, right, coupling, scratch in self._factored:
-            coupling += np.matmul(scaled[left].T, scaled[right] * weights[:, None], scratch)
+            coupling += ops.matmul(factors[left].T, factors[right] * weights[:, None], scratch)
             if right in centres and left in biases:
-                shares[left] = shares[left] - scaled[right].dot(centres[right])
+                shares[left] = shares[left] - factors[right].dot(centres[right])
             if left in centres and right in biases:
-                shares[right] = shares[right] - scaled[left].dot(centres[left])
+                shares[right] = shares[right] - factors[left].dot(centres[left])
         for at, bias in biases.items():
-            bias += (weights * shares[at]).dot(scaled[at])
+            bias += (weights * shares[at]).dot(factors[at])
 
     def observe(self, factors: list[Array]) -> None:
         """Follow the mean of each state factor, and its leading directions."""
-        for at, centre in self.centres.items():
-            share = min(0.2, len(factors[at]) / 200)
-            centre += share * (factors[at].mean(axis=0) - centre)
+        share, spreads = min(0.2, len(factors[0]) / 200), []
+        for at, factor in enumerate(factors):
+            if at in self.centres:
+                self.centres[at] += share * (factor.mean(axis=0) - self.centres[at])
+                factor = factor - self.centres[at]
+                if self._whitens:
+                    self._track(at, factor * self._inverse_spans.get(at, 1), share)
             if self._whitens:
-                self._track(at, (factors[at] - centre) * self._inverse_spans.get(at, 1), share)
+                spreads.append(np.vdot(factor, self._precondition(at, factor)) / len(factor))
+        if spreads:
+            # The noise of a step grows with the variance that whitening leaves on both sides.
+            noise = max((spreads[i] * spreads[j] for i, j in self.group.couplings), default=0)
+            self._restraint = _QUIET / max(float(noise), _QUIET**2) ** 0.5
+            LOG[:] = np.round(spreads, 1).tolist()
 
     def penalise(self, l2: float, l1: float, rate: float) -> None:
         """Shrink the couplings, at a `rate` that covers every step since the last call."""
         for pair, coupling in self.group.couplings.items():
-            # Penalise the effect on a unit's field, whatever coding the units use.
-            spans = np.multiply.outer(*(np.atleast_1d(self.group.spans[at]) for at in pair))
-            gradient = coupling * (-l2 * spans**2).astype(np.float32)
+            if not (l1 or self._whitens or self._adapts or pair[0] == pair[1]):
+                # The common case needs no clipping, and so a third of the passes.
+                shrinkage = self._precondition(
+                    pair[0], np.full(len(coupling), l2 * rate, np.float32)
+                )
+                self._move(pair, coupling * -shrinkage.clip(max=1)[:, None])
+                continue
+            gradient = coupling * -l2
             if l1:
-                gradient -= np.sign(coupling) * (l1 * spans).astype(np.float32)
+                gradient -= np.sign(coupling) * l1
             change = self._direction(pair, gradient, learn=False)
-            change *= rate
+            change *= rate * self._restraint
             limit = abs(coupling)
-            self._move(pair, np.minimum(np.maximum(change, -limit), limit), 1.0)
+            self._move(pair, np.minimum(np.maximum(change, -limit), limit))
 
     def _precondition(self, at: int, rows: Array) -> Array:
         inverse_span = self._inverse_spans.get(at)
         if at not in self._dampers:
-            return rows if inverse_span is None else rows * inverse_span**2
+            return rows if inverse_span is None else rows * self._inverse_squares[at]
         basis, damping = self._dampers[at]
         if inverse_span is not None:
             rows = rows * inverse_span
@@ -128,21 +149,21 @@ class Optimizer:
         # Masking first as well keeps forbidden entries from leaking into allowed ones.
         if mask is not None:
             gradient *= mask
-        gradient = self._precondition(left, self._precondition(right, gradient).T).T
-        if self._adapts:
+        if not self._adapts:
+            gradient = self._precondition(left, self._precondition(right, gradient).T).T
+        else:
             gradient = self._adam(pair, gradient, learn) * self._inverse_spans.get(right, 1)
             gradient *= np.reshape(self._inverse_spans.get(left, 1), (-1, 1))
         if left == right:
             gradient = (gradient + gradient.T) / 2
         return gradient if mask is None else gradient * mask
 
-    def _move(self, pair: Pair, direction: Array, rate: float) -> None:
+    def _move(self, pair: Pair, change: Array) -> None:
         """Change a coupling, and the biases so that fields at the centres stay put."""
-        direction *= rate
-        self.group.couplings[pair] += direction
-        for at, other, change in ((*pair, direction), (*pair[::-1], direction.T)):
+        self.group.couplings[pair] += change
+        for at, other, oriented in ((*pair, change), (*pair[::-1], change.T)):
             if at in self.group.biases and other in self.centres:
-                self.group.biases[at] -= change @ self.centres[other]
+                self.group.biases[at] -= oriented @ self.centres[other]
             if at == other:
                 break
 

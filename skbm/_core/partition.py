@@ -81,21 +81,25 @@ class Annealer:
         # Flattening lets a basin that was underrated make its case again.
         shares = self.shares**0.8
         goals = allot(shares / shares.sum(), n_chains, least=2)
-        n_tasks = -(-len(goals) // _CHAINS_PER_TASK)
-        tasks = [
-            partial(self._log_estimates, part, n_steps, reverse, Noise([self.seed, n_steps, at, reverse]))
-            for at, part in enumerate(np.array_split(goals, n_tasks))
-        ]
-        log_estimates = np.concatenate(self.run(tasks))
-        values, errors = np.transpose(
-            [_log_mean(log_estimates[goals == basin]) for basin in range(n_basins)]
-        )
-        values = -values if reverse else values
+        values, errors = self.by_basin(goals, n_steps, reverse)
         weights = ops.softmax(values)
         if not reverse:
             self.shares = weights
         stderr = float(np.linalg.norm(weights * errors))
         return LogPartition(float(ops.log_sum_exp(values)), stderr, False)
+
+    def by_basin(self, goals: Array, n_steps: int, reverse: bool) -> tuple[Array, Array]:
+        """Return each basin's log Z and its error, from chains with these goals."""
+        parts = np.array_split(goals, -(-len(goals) // _CHAINS_PER_TASK))
+        tasks = [
+            partial(self._log_estimates, part, n_steps, reverse, Noise([self.seed, n_steps, at]))
+            for at, part in enumerate(parts)
+        ]
+        log_estimates = np.concatenate(self.run(tasks))
+        values, errors = np.transpose(
+            [_log_mean(log_estimates[goals == basin]) for basin in range(len(self.basins))]
+        )
+        return -values if reverse else values, errors
 
     def _log_estimates(self, goals: Array, n_steps: int, reverse: bool, source: Noise) -> Array:
         """Return the log of each chain's estimate of its basin's Z, or in reverse of 1 / Z."""
@@ -123,7 +127,9 @@ class Annealer:
         n_steps = min(_FIRST_STEPS, most_steps)
         while True:
             forward = self.estimate(n_chains, n_steps)
-            last = n_steps == most_steps or (n_steps >= _FAIR_STEPS and forward.stderr <= _FAIR_STDERR)
+            last = n_steps == most_steps or (
+                n_steps >= _FAIR_STEPS and forward.stderr <= _FAIR_STDERR
+            )
             if last or forward.stderr <= tolerance:
                 reverse = self.estimate(n_chains // 4, n_steps, reverse=True)
                 if n_steps == most_steps or unexplained_gap(forward, reverse) <= tolerance:
@@ -138,7 +144,9 @@ def _log_mean(log_values: Array) -> tuple[float, float]:
     """Return the log of a mean and its jackknife error, which soars if one value dominates."""
     relative = np.exp((log_values - log_values.max()).clip(-_MOST_DOUBT))
     without_each = np.log((relative.sum() - relative).clip(np.exp(-_MOST_DOUBT)))
-    return float(ops.log_mean_exp(log_values)), float(without_each.std() * np.sqrt(len(relative) - 1))
+    return float(ops.log_mean_exp(log_values)), float(
+        without_each.std() * np.sqrt(len(relative) - 1)
+    )
 
 
 def unexplained_gap(forward: LogPartition, reverse: LogPartition) -> float:

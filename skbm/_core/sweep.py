@@ -17,8 +17,10 @@ def sweep(network: Network, states: States, free: Selection, source: Noise | Non
     noise its conditional mean.
     """
     for layer, mask in free.items():
-        field = network.field(layer, states)
         lateral = network.couplings.get((layer, layer))
+        # A layer that is redrawn whole can hold its own field meanwhile.
+        scratch = states[layer] if mask is True and lateral is None else None
+        field = network.field(layer, states, scratch)
         update(network.units[layer], field, states[layer], mask, source, lateral, network.beta)
 
 

@@ -59,6 +59,22 @@ class Ladder:
         self.betas, self._rejections, self._n_steps = betas, np.zeros(n_rungs - 1), 0
 
 
+def tempered_transition(path: Path, states: States, n_steps: int, source: Noise) -> None:
+    """Heat chains to beta 0 and cool them again, in place; keep the result by Metropolis.
+
+    This is Neal's (1996) move. It takes chains to modes that Gibbs sampling never finds,
+    which training would otherwise let grow unseen. With lateral couplings it is close to
+    exact rather than exact, as both directions sweep the units in the same order.
+    """
+    proposal = [state.copy() for state in states]
+    log_odds = path.anneal(proposal, abs(np.linspace(-1, 1, 2 * n_steps + 1)), source)
+    # The proposal ends with a sweep at beta 1, so the chains that stay must have one too.
+    sweep(path.network, states, path.network.free(None) | {0: True}, source)
+    accepted = log_odds > -source.rng.exponential(size=len(log_odds))
+    for state, new in zip(states, proposal, strict=True):
+        state[accepted] = new[accepted]
+
+
 def draw(basins: Basins, n_samples: int, n_sweeps: int, source: Noise) -> Array:
     """Return visible rows from the network, after `n_sweeps` of burn-in.
 

@@ -16,7 +16,7 @@ from skbm._core.optimizers import Optimizer
 RowSource = Callable[[int], Array]
 
 _GAIN_RATE = 0.1
-_SPARSITY_COST = 1.0
+_SPARSITY_COST = 0.1
 _AVERAGE_SHARE = 10
 
 
@@ -132,8 +132,11 @@ class Trainer:
     def _learn_gain(self, gradients: Sequence[Gradient], rate_share: float) -> None:
         """Take a damped Newton step in the log of each continuous column's gain."""
         values, slopes, weights = self.objective.visible_slopes(gradients)
-        slope = weights @ np.nan_to_num(1 + values * slopes)
-        curvature = weights @ np.nan_to_num(1 + values * values) + 0.5
+        present = weights.sum()
+        if np.isnan(values.min()):
+            present, values = weights @ (values == values), np.nan_to_num(values)
+        slope = present + weights @ (values * slopes)
+        curvature = present + weights @ (values * values) + 0.5
         step = (_GAIN_RATE * rate_share * slope / curvature).clip(-0.05, 0.05)
         np.minimum(self.gain * np.exp(step * self._continuous), self._most_gain, out=self.gain)
 

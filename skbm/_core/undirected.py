@@ -21,7 +21,7 @@ from skbm._core.sweep import sweep, update
 LOG2_CELLS_PER_ROW = 19
 LOG2_CELLS_ONCE = 28
 _N_DRAWS = 32
-_SCOUTS = 24
+SCOUTS = 24
 _ROUGH_DRAWS, _ROUGH_ITER = 2, 3
 _WORK_PER_ROW = 1e8
 
@@ -39,23 +39,18 @@ class Machine:
     anchors: States = field(default_factory=list)
 
     def basins(self, observed: Array | None, source: Noise) -> Basins:
-        """Survey the states around a row's `observed` cells, or all states.
-
-        Chains start at the anchors, at the base rates, at the biases alone and at random.
-        """
+        """Survey the states around a row's `observed` cells, or all states."""
         network = self.network.astype(np.float32)
         unconditional = observed is None
         observed = np.full((1, network.units[0].width), np.nan) if observed is None else observed
-        path = Path.from_rates(network, self.rates, self.variance)
-        choices = [path.base_fields, network.biases, [0 * bias for bias in network.biases]]
-        fields = [np.repeat(layer, _SCOUTS, axis=0) for layer in zip(*choices, strict=True)]
-        starts = list(map(np.zeros_like, fields))
-        sweep(replace(path.base, biases=fields), starts, network.free(), source)
+        starts = Path.from_rates(network, self.rates, self.variance).scouts(SCOUTS, source)
         if self.anchors:
             starts = [np.concatenate(pair) for pair in zip(starts, self.anchors, strict=True)]
         basins = Basins.find(network, starts, observed, source)
         if len(basins) == 1 and unconditional and self.anchors:
-            return replace(basins, rates=[rate[None] for rate in self.rates], variance=self.variance[None])
+            return replace(
+                basins, rates=[rate[None] for rate in self.rates], variance=self.variance[None]
+            )
         return basins
 
     def hidden_means(self, visible: Array) -> States:
@@ -181,18 +176,32 @@ class Machine:
             update(self.network.units[0], field, visible, plan.summed[0], source)
         return visible[0]
 
+    def posterior_states(self, visible: Array, source: Noise) -> States:
+        """Return the rows with a Gibbs draw of their hidden units and holes."""
+        network, missing = self.network, np.isnan(visible)
+        free = network.free(None) | ({0: missing} if missing.any() else {})
+        one_sweep_is_exact = list(free) == network.summable()
+        n_iter = 0 if one_sweep_is_exact else self.n_mean_field_iter
+        states = mean_field(network, visible.copy(), self.rates, n_iter)
+        for _ in range(max(1, n_iter)):
+            sweep(network, states, free, source)
+        return states
+
     def gibbs(self, visible: Array, n_steps: int, source: Noise) -> States:
         """Run Gibbs chains from the given rows, and return where they end."""
-        network = self.network
-        states = mean_field(network, visible, self.rates, self.n_mean_field_iter)
-        states[0] = states[0].copy()
-        if len(states) > 1 and network.summable() != list(network.layers[1:]):
-            # Hidden means are not a posterior sample yet; let them settle into one.
-            for _ in range(self.n_mean_field_iter):
-                sweep(network, states, network.free(None), source)
+        states = self.posterior_states(visible, source)
         for _ in range(n_steps):
-            sweep(network, states, network.free(None) | {0: True}, source)
+            sweep(self.network, states, self.network.free(), source)
         return states
+
+    def anchors_from(self, data: States, chains: States) -> States:
+        """Pick states across the data, and the likeliest of the data and of the chains."""
+        network, picked = self.network, []
+        for states, n_spread in ((data, 96), (chains, 16)):
+            order = network.log_weight(states, dict.fromkeys(network.summable(), True)).argsort()
+            at = np.union1d(np.linspace(0, len(order) - 1, n_spread).astype(int), order[-16:])
+            picked.append([state[at] for state in states])
+        return [np.concatenate(pair).astype(np.float32) for pair in zip(*picked, strict=True)]
 
     @classmethod
     def without_data(cls, network: Network, n_mean_field_iter: int, seed: int) -> "Machine":

@@ -101,7 +101,7 @@ class WakeSleep(Objective):
         if _BOTH == 1:
             return gradients + self.sleep(n_rows)
         if _BOTH == 2:
-            return gradients[:len(states)] + self.sleep(n_rows)
+            return gradients[: len(states)] + self.sleep(n_rows)
         return gradients
 
     def _thin(self, draws: Draws) -> tuple[Array, Array, Array]:

@@ -21,7 +21,7 @@ n_temperatures : int, default=8
     Rungs of the ladder for "pt". Their spacing tunes itself.""",
     "sparsity_target": """\
 sparsity_target : float, "auto" or None, default="auto"
-    Mean activity that hidden units are pulled toward. "auto" is 0.12, or more
+    Mean activity that hidden units are pulled toward. "auto" is 0.2, or more
     if that would leave fewer than 20 units active, and no pull for up to 50 units.""",
     "training": """\
 learning_rate : float or "auto", default="auto"

@@ -4,6 +4,7 @@ import warnings
 from abc import abstractmethod
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
 from math import sqrt
 from typing import Any, ClassVar, Self
 
@@ -41,13 +42,21 @@ class Job:
     memory: dict[Any, Any]
     source: Noise
     partial: bool
-    #: A few encoded rows that stand for all.
-    sample: Array
     gain: Array
 
     def stream(self, rows: Rows) -> RowSource:
         take = rows.stream(self.source.rng)
         return lambda n_rows: self.encoding.for_training(take(n_rows))
+
+    def spread(self, n_rows: int, rows: Rows | None = None) -> Array:
+        """Encode up to `n_rows` rows that stand for `rows`, by default for all."""
+        rows = rows or self.rows
+        n_rows = min(n_rows, max(16, _SAMPLE_CELLS // self.encoding.units.width))
+        return self.encoding.for_training(rows.table.dense(rows.spread(n_rows)))
+
+    @cached_property
+    def sample(self) -> Array:
+        return self.spread(_SAMPLE_ROWS)
 
     @property
     def scarcity(self) -> float:
@@ -56,7 +65,7 @@ class Job:
         width = self.encoding.units.width
         return min(width / 100, max(1, sqrt(width / 100)) + 10 * width / n_rows) / n_rows
 
-    @property
+    @cached_property
     def centred_sample(self) -> Array:
         deviations = self.sample - self.rates[0]
         return np.where(np.isnan(deviations), 0, deviations)
@@ -111,6 +120,9 @@ class Trainable(Model):
     def _lateral_layers(self, visible: Units) -> list[int]:
         """Return the layers whose units are coupled to each other."""
         return []
+
+    def _finish(self, job: Job, plan: Plan) -> None:
+        """Make any last adjustment to the trained parameters."""
 
     def _sparsity(self) -> float | None:
         return None
@@ -215,8 +227,6 @@ class Trainable(Model):
                 rates = [np.where(places < 0, rates[0], self._rates[0][places]), *self._rates[1:]]
         networks = [network.working_copy() for network in networks]
         self._add_laterals(networks[0])
-        n_rows = int(np.clip(_SAMPLE_CELLS // encoding.units.width, 16, _SAMPLE_ROWS))
-        sample = encoding.for_training(rows.table.dense(rows.spread(n_rows)))
         return Job(
             rows,
             encoding,
@@ -225,7 +235,6 @@ class Trainable(Model):
             memory,
             source,
             partial,
-            sample,
             np.ones(encoding.units.width, np.float32),
         )
 
@@ -239,7 +248,9 @@ class Trainable(Model):
     def _train(self, job: Job) -> None:
         plan = Plan.of(vars(self), job.rows, self._default_optimizer, job.partial)
         usual_rate = plan.automatic_rate(
-            self._usual_rates, job.centred_sample / job.encoding.units.span
+            self._usual_rates,
+            job.centred_sample / job.encoding.units.span,
+            max(self._hidden_sizes(), default=job.sample.shape[1]),
         )
         settings = Settings(
             plan.optimizer,
@@ -274,11 +285,11 @@ class Trainable(Model):
         trainer.check_finite()
         if settings.rate > 1.5 * usual_rate:
             self._check_against_independent_units(job)
+        self._finish(job, plan)
 
     def _held_out(self, job: Job, n_rows: int) -> HeldOut:
         training, held_out = job.rows.split(n_rows, job.source.rng)
-        n_rows = min(n_rows, max(16, _SAMPLE_CELLS // job.encoding.units.width))
-        visible = job.encoding.for_training(held_out.table.dense(held_out.spread(n_rows)))
+        visible = job.spread(n_rows, held_out)
         return HeldOut(job.stream(training), lambda: self._scores_in_user_units(job, visible))
 
     def _scores_in_user_units(self, job: Job, visible: Array) -> tuple[Array, float]:

@@ -73,7 +73,7 @@ RULES: Mapping[str, Rule] = {
     | one_of(None),
     "n_mean_field_iter": integer(1),
     "n_temperatures": integer(2),
-    "optimizer": one_of("auto", "whitened", "sgd", "adam", "whitened-adam"),
+    "optimizer": one_of("auto", "whitened", "sgd", "adam"),
     "sparsity_target": SHARE | one_of("auto", None),
     "validation_fraction": SHARE,
     "verbose": integer(0) | FLAG,

@@ -36,9 +36,12 @@ class Plan:
 
         nominal = chosen("batch_size", _BATCH_SIZE)
         batch_size = min(nominal, max(rows.epoch_size, _LEAST_ROWS_TO_WHITEN))
-        # A rate that the user chose is taken to be for plain gradient steps.
+        n_gibbs_steps = chosen("n_gibbs_steps", 5 if parameters["n_iter"] == "auto" else 1)
+        # A rate that the user chose is taken to be for plain steps. Whitening pays only
+        # when there are rows enough to estimate it, and chains that keep up with its steps.
+        whitening_pays = nominal >= _LEAST_ROWS_TO_WHITEN and n_gibbs_steps > 1
         if parameters["learning_rate"] != "auto" or (
-            optimizer == "whitened" and nominal < _LEAST_ROWS_TO_WHITEN
+            optimizer == "whitened" and not whitening_pays
         ):
             optimizer = "sgd"
         n_held_out = min(
@@ -48,7 +51,7 @@ class Plan:
         return cls(
             batch_size,
             chosen("n_chains", nominal if partial else batch_size),
-            chosen("n_gibbs_steps", 5 if parameters["n_iter"] == "auto" else 1),
+            n_gibbs_steps,
             chosen("optimizer", optimizer),
             n_held_out if stops_early else 0,
             ceil(rows.epoch_size / batch_size),
@@ -61,11 +64,13 @@ class Plan:
         least = min(_LEAST_EPOCHS, ceil(_LEAST_EPOCHS * len(rows.index) / rows.epoch_size))
         return max(least, ceil(min(wanted, _BUDGET / update_cost) / self.updates_per_epoch))
 
-    def automatic_rate(self, rates: dict[str, float], sample: Array) -> float:
+    def automatic_rate(self, rates: dict[str, float], sample: Array, n_hidden: int) -> float:
         """Scale the optimiser's usual rate to the batch, and for plain steps to the data."""
         rate = rates[self.optimizer] * sqrt(min(self.batch_size, self.n_chains, 400) / _BATCH_SIZE)
         if self.optimizer == "sgd":
-            rate /= max(1, sqrt(_largest_variance(sample) / 5))
+            # Curvature grows with the leading variance, and with the units that feel it.
+            variance = _largest_variance(sample)
+            rate /= max(1, (variance * n_hidden / 8) ** 0.25, variance / 10)
         return rate
 
 

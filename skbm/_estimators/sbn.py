@@ -111,7 +111,7 @@ class SigmoidBeliefNetwork(Generative):
         "output_layers": one_of("top", "all"),
     }
     _default_optimizer = "adam"
-    _usual_rates: ClassVar = {"whitened": 2.0, "sgd": 0.3, "adam": 0.03, "whitened-adam": 0.03}
+    _usual_rates: ClassVar = {"whitened": 5.0, "sgd": 2.0, "adam": 0.04}
     _momentum = 0.9
     _burn_in = 10
 

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from skbm._core import partition
+from skbm._core.balancing import balance
 from skbm._core.basins import Basins
 from skbm._core.enumeration import Enumeration
 from skbm._core.network import Network, Pair, lateral_mask
@@ -17,7 +18,7 @@ from skbm._core.objectives import Chains, Contrastive, Objective
 from skbm._core.ops import Array, Noise
 from skbm._core.partition import Annealer, LogPartition
 from skbm._core.pseudo_likelihood import pseudo_likelihood
-from skbm._core.undirected import LOG2_CELLS_ONCE, Machine
+from skbm._core.undirected import LOG2_CELLS_ONCE, SCOUTS, Machine
 from skbm._data.encoding import Encoding
 from skbm._data.writing import write_rows
 from skbm._estimators.base import Generative
@@ -30,9 +31,10 @@ _LOG2_MOST_CELLS = 33
 _TOLERANCE = 0.015
 #: Doubt about log Z, in nats, beyond which models can no longer be ranked by it.
 _DOUBT = 0.5
-_N_ANCHORS = 128
+_BALANCING_ROWS, _BALANCING_ROUNDS = 2000, 3
+_LEAST_SWEEPS_TO_BALANCE = 300_000
 _QUICK_CHAINS, _QUICK_STEPS = 32, 300
-_SPARSITY, _LEAST_ACTIVE = 0.12, 20
+_SPARSITY, _LEAST_ACTIVE = 0.2, 20
 _INIT = 0.2
 _DECAY = 1.5
 
@@ -41,7 +43,7 @@ class Undirected(Generative):
     """A Boltzmann machine of any layout."""
 
     _default_optimizer = "whitened"
-    _usual_rates: ClassVar = {"whitened": 2.0, "sgd": 0.3, "adam": 0.005}
+    _usual_rates: ClassVar = {"whitened": 2.0, "sgd": 1.0, "adam": 0.005}
     _momentum = 0.0
     _burn_in = 400
 
@@ -105,13 +107,10 @@ class Undirected(Generative):
         return (sweeps + 20) * partition.sweep_cost(network)
 
     def _quick_scores(self, job: Job, visible: Array) -> tuple[Array, float]:
-        rates = [job.rates[0] * job.gain, *job.rates[1:]]
-        machine = self._inference_for(job.networks, rates, job.variance)
-        machine.rates[1:] = [
-            means.mean(axis=0).clip(0.01, 0.99)
-            for means in machine.rough_means(job.sample * job.gain)
-        ]
-        log_z = Annealer(Basins.whole(machine.network, machine.rates, machine.variance), self._seed).estimate(_QUICK_CHAINS, _QUICK_STEPS)
+        machine = self._training_machine(job)
+        log_z = Annealer(
+            Basins.whole(machine.network, machine.rates, machine.variance), self._seed
+        ).estimate(_QUICK_CHAINS, _QUICK_STEPS)
         return machine.rough_log_weights(visible) - log_z.value, log_z.stderr
 
     def _inference_for(
@@ -122,13 +121,38 @@ class Undirected(Generative):
     def _inference(self, dtype: Any = np.float64) -> Machine:
         return replace(super()._inference(dtype), anchors=self._anchors)
 
+    def _finish(self, job: Job, plan: Plan) -> None:
+        # A chunk says little about the weights, and a short run would be dwarfed by this.
+        n_sweeps = job.memory["n_updates"] * plan.n_chains * plan.n_gibbs_steps
+        if job.partial or n_sweeps < _LEAST_SWEEPS_TO_BALANCE:
+            return
+        rows = job.spread(_BALANCING_ROWS) * job.gain
+        for _ in range(_BALANCING_ROUNDS):
+            machine = self._training_machine(job)
+            data = machine.posterior_states(rows, job.source)
+            machine.anchors = machine.anchors_from(data, job.memory["chains"])
+            basins = machine.basins(None, job.source)
+            if len(basins) == 1 or not balance(basins, data, job.source):
+                break
+        job.memory["anchors"] = [member[4 * SCOUTS :] for member in basins.members]
+
+    def _training_machine(self, job: Job) -> Machine:
+        """Return a quick view of the job's network as it stands."""
+        rates = [job.rates[0] * job.gain, *job.rates[1:]]
+        machine = Machine(job.networks[0].astype(np.float32), rates, job.variance, 3, self._seed)
+        hidden = machine.rough_means(job.sample * job.gain)
+        rates[1:] = [means.mean(axis=0).clip(0.01, 0.99) for means in hidden]
+        return machine
+
     def _commit(self, job: Job) -> None:
         super()._commit(job)
-        rates = [rate.astype(np.float32) for rate in self._rates]
-        machine = Machine(job.networks[0].astype(np.float32), rates, self._variance, 2, self._seed)
-        rows = job.sample[:: max(1, len(job.sample) // _N_ANCHORS)] * job.gain
-        # A few sweeps keep each anchor in its row's mode without keeping the row.
-        self._anchors = machine.gibbs(rows, 2, job.source)
+        self._anchors = job.memory.pop("anchors", [])
+        if not self._anchors:
+            rates = [rate.astype(np.float32) for rate in self._rates]
+            machine = Machine(job.networks[0].astype(np.float32), rates, self._variance, 3, self._seed)
+            # A sweep keeps each state in its row's mode without keeping the row.
+            states = machine.gibbs(job.sample[::2] * job.gain, 1, job.source)
+            self._anchors = machine.anchors_from(states, job.memory.get("chains", states))
 
     def _adopt(self, encoding: Encoding, networks: list[Network]) -> Self:
         super()._adopt(encoding, networks)
@@ -208,7 +232,10 @@ class Undirected(Generative):
             )
         if method == "exact" or (method == "auto" and plan.grid.fits(LOG2_CELLS_ONCE)):
             return LogPartition(plan.log_partition(), 0.0, True)
-        annealer, in_reverse = Annealer(machine.basins(None, Noise(seed)), seed, self._run), method == "reverse-ais"
+        annealer, in_reverse = (
+            Annealer(machine.basins(None, Noise(seed)), seed, self._run),
+            method == "reverse-ais",
+        )
         if n_steps is not None or n_chains is not None:
             return annealer.estimate(n_chains or 128, n_steps or 1000, in_reverse)
         forward, reverse = annealer.adaptive(tolerance or _TOLERANCE)
