@@ -38,26 +38,22 @@ def fit_line(name, X, n_hidden, batch, n_iter):
         n_hidden, n_chains=batch, n_gibbs_steps=1, early_stopping=False, **shared
     )
     peer = BernoulliRBM(n_hidden, learning_rate=0.01, **shared)
-    plain = RestrictedBoltzmannMachine(**ours.get_params() | {"optimizer": "sgd"})
     times = best_times(
         lambda: peer.fit(X),
         lambda: ours.fit(X),
-        lambda: plain.fit(X),
         lambda: products(X.shape[1], n_hidden, batch, n_iter * len(X) // batch),
     )
     size = f"{X.shape[1]} x {n_hidden}, batch {batch}, {len(X):,} rows x {n_iter}"
-    cells = [f"{seconds:.3f} ({times[0] / seconds:.1f}x)" for seconds in times[1:3]]
-    row(size, name, f"{times[0]:.3f}", *cells, f"{times[3]:.3f}")
+    row(size, name, f"{times[0]:.3f}", f"{times[1]:.3f}", f"{times[0] / times[1]:.2f}x", f"{times[2]:.3f}")
 
 
 def fit(mnist):
-    header("Work", "Data", "BernoulliRBM, s", "skbm", 'skbm, `"sgd"`', "Products alone")
+    header("Work", "Data", "BernoulliRBM, s", "skbm", "Speed-up", "Products alone")
     digits = (load_digits().data / 16).astype(np.float32)
     for X, *sizes in [
         (digits, 100, 10, 10),
         (mnist[:5000], 256, 10, 1),
         (mnist[:10_000], 500, 100, 1),
-        (mnist, 500, 100, 1),
         (mnist[:10_000], 2000, 500, 1),
     ]:
         fit_line("binary", (X > 0.5).astype(np.float32), *sizes)

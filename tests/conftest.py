@@ -1,3 +1,8 @@
+import os
+
+# SciPy reads this on import; without it one of the estimator checks is skipped.
+os.environ["SCIPY_ARRAY_API"] = "1"
+
 import pytest
 from threadpoolctl import threadpool_limits
 

@@ -188,8 +188,9 @@ def test_gradient_of_a_gaussian_scale(layout):
     objective = (
         wake_sleep(model, "rws", 200) if layout in DIRECTED else contrastive(model, batch, "pcd")
     )
-    values, slopes, weights = objective.visible_slopes(objective.gradients(batch, None))
-    found = (weights @ (1 + values * slopes))[reference.is_gaussian(truth.columns)]
+    draws = [objective.visible_slopes(objective.gradients(batch, None)) for _ in range(15)]
+    found = np.mean([weights @ (1 + values * slopes) for values, slopes, weights in draws], axis=0)
+    found = found[reference.is_gaussian(truth.columns)]
     log_gain = np.zeros(1)
 
     def value():

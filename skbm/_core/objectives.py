@@ -17,10 +17,10 @@ from skbm._core.tempering import Ladder, tempered_transition
 
 _VISIBLE = {0: True}
 _CLAMPED_SWEEPS = 5
+_SLOPE_ROWS = 48
 _MEAN_FIELD_TOLERANCE = 0.02
 _STEPS_BETWEEN_OVERHAULS = 50
 _N_JUMPERS, _JUMP_STEPS = 32, 50
-
 
 
 class Gradient(NamedTuple):
@@ -131,14 +131,22 @@ class Contrastive(Objective):
         self._n_steps += 1
         if self._overhauls and self._n_steps % _STEPS_BETWEEN_OVERHAULS == 0:
             self._overhaul_chains()
-        if missing is None and self._restricted:
+        n_sweeps, chain_noise = self.settings.n_gibbs_steps, self.source
+        if missing is not None:
+            n_sweeps = max(n_sweeps, _CLAMPED_SWEEPS)
+            # Holes start from the chains and take as many sweeps on the same noise, so that
+            # whatever the observed cells do not cause cancels out of the gradient.
+            seed = self.source.rng.integers(2**63)
+            chain_noise = Noise(seed)
+            self._fill_holes(batch, missing, n_sweeps, Noise(seed))
+        else:
             self._data[0][...] = batch
-        else:
-            self._infer(batch, missing)
+            if not self._restricted and self._hidden:
+                self._infer_hidden(batch)
         if self.settings.algorithm == "pt":
-            self._temper()
+            self._temper(n_sweeps)
         else:
-            self._advance_chains()
+            self._advance_chains(n_sweeps, chain_noise)
         if self._restricted:
             units = self.network.units[1]
             field = self.network.field(1, self._stack, self._stack[1])
@@ -146,21 +154,17 @@ class Contrastive(Objective):
             units.mean(field, field)
         return self._gradients
 
-    def _infer(self, batch: Array, missing: Array | None) -> None:
-        """Fill the data half of the stack with posterior means or samples."""
+    def _fill_holes(self, batch: Array, missing: Array, n_sweeps: int, source: Noise) -> None:
+        rows = np.arange(len(batch)) % len(self.chains[0])
+        for state, chain in zip(self._data, self.chains, strict=True):
+            state[...] = chain[rows]
+        np.copyto(self._data[0], batch, where=~missing)
+        for _ in range(n_sweeps):
+            sweep(self.network, self._data, self.network.free(missing), source)
+
+    def _infer_hidden(self, batch: Array) -> None:
+        """Fill in the hidden layers of complete rows with posterior means or samples."""
         network, data, settings = self.network, self._data, self.settings
-        if missing is not None:
-            # Holes start from the chains: with nothing observed, that is already the posterior.
-            rows = np.arange(len(batch)) % len(self.chains[0])
-            for state, chain in zip(data, self.chains, strict=True):
-                state[...] = chain[rows]
-            np.copyto(data[0], batch, where=~missing)
-            for _ in range(_CLAMPED_SWEEPS):
-                sweep(network, data, self._hidden | {0: missing}, self.source)
-            return
-        data[0][...] = batch
-        if not self._hidden:
-            return
         by_gibbs = settings.inference == "gibbs"
         n_iter = 1 if by_gibbs else settings.n_mean_field_iter
         means = mean_field(network, batch, self.rates, n_iter, _MEAN_FIELD_TOLERANCE)
@@ -171,18 +175,18 @@ class Contrastive(Objective):
             for _ in range(max(_CLAMPED_SWEEPS, settings.n_gibbs_steps)):
                 sweep(clamped, data, self._hidden, self.source)
 
-    def _advance_chains(self) -> None:
-        network, chains, source = self.network, self.chains, self.source
+    def _advance_chains(self, n_sweeps: int, source: Noise) -> None:
+        network, chains = self.network, self.chains
         if self.settings.algorithm == "cd":
             for chain, state in zip(chains, self._data, strict=True):
                 chain[...] = state
             sweep(network, chains, self._hidden, source)
-        for _ in range(self.settings.n_gibbs_steps - 1):
+        for _ in range(n_sweeps - 1):
             sweep(network, chains, self._free, source)
         sweep(network, chains, _VISIBLE if self._restricted else self._free, source)
 
-    def _temper(self) -> None:
-        self._ladder.step(self._path, self.source, self.settings.n_gibbs_steps)
+    def _temper(self, n_sweeps: int) -> None:
+        self._ladder.step(self._path, self.source, n_sweeps)
         for chain, rungs in zip(self.chains, self._ladder.states, strict=True):
             chain[...] = rungs[-1]
 
@@ -204,9 +208,10 @@ class Contrastive(Objective):
                 chain[chosen] = state
 
     def visible_slopes(self, gradients: Sequence[Gradient]) -> tuple[Array, Array, Array]:
-        values = self._data[0]
-        slopes = self.network.full_field(0, self._data)
-        slopes += self.network.units[0].log_base_slope(values)
+        # A few rows a round are enough, and the field is a product that nothing else needs.
+        data = [state[:_SLOPE_ROWS] for state in self._data]
+        values = data[0]
+        slopes = self.network.full_field(0, data) + self.network.units[0].log_base_slope(values)
         if self._missing is not None:
-            values = np.where(self._missing, np.nan, values)
-        return values, slopes, gradients[0].weights[: len(values)]
+            values = np.where(self._missing[:_SLOPE_ROWS], np.nan, values)
+        return values, slopes, np.full(len(values), 1 / len(values), np.float32)

@@ -127,9 +127,7 @@ class Noise:
         whole draw shares 7 more. Every value is still uniform to 2**-23.
         """
         bits = self.rng.bit_generator.random_raw(size // 4 + 2)
-        values = bits[1:].view(np.uint16).astype(np.float32)
-        values += (int(bits[0]) % 128 + 0.5) / 128
-        return values
+        return bits[1:].view(np.uint16) + np.float32((int(bits[0]) % 128 + 0.5) / 128)
 
     def _make_logistic(self, size: int) -> Array:
         odds = self._make_uniform(size)

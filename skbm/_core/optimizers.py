@@ -12,8 +12,7 @@ from skbm._core.ops import Array, Noise
 _RANK = 32
 _FLOOR = 0.25
 _BIAS_GAIN = 0.5
-_QUIET = 15.0
-LOG = []
+_QUIET = 12.0
 _ADAM_MEMORY, _ADAM_EPSILON = 0.99, 1e-5
 
 
@@ -111,7 +110,6 @@ class Optimizer:
             # The noise of a step grows with the variance that whitening leaves on both sides.
             noise = max((spreads[i] * spreads[j] for i, j in self.group.couplings), default=0)
             self._restraint = _QUIET / max(float(noise), _QUIET**2) ** 0.5
-            LOG[:] = np.round(spreads, 1).tolist()
 
     def penalise(self, l2: float, l1: float, rate: float) -> None:
         """Shrink the couplings, at a `rate` that covers every step since the last call."""

@@ -81,7 +81,7 @@ class Trainer:
         """Return how many updates share one round of upkeep, in a run of `n_updates`."""
         batch_size = self.settings.batch_size
         within_memory = 2**22 // (batch_size * len(self.gain))
-        return max(1, min(max(8, 640 // batch_size), within_memory, n_updates // 16))
+        return max(1, min(max(8, 640 // batch_size), within_memory, n_updates // 12))
 
     def run_round(self, take: RowSource, n_updates: int, rate_share: float) -> None:
         """Make `n_updates` updates at a share of the full rate."""

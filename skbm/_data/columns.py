@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from skbm._core.ops import Array
 from skbm._data.declarations import declared_kinds
 from skbm._data.rows import Rows
-from skbm._data.spread import Spread, measure_spread
+from skbm._data.spread import Spread, has_values_between, measure_spread
 from skbm._data.tables import DATE_ADVICE, Table, looks_like_dates
 
 MOST_CATEGORIES = 1000
@@ -55,10 +56,11 @@ def infer_columns(rows: Rows, visible_units: Any, known: Sequence[Column] = ()) 
             old.kind == "categorical" or (old.kind == "gaussian" and old.low < old.high)
         ):
             kinds[at] = old.kind
-    spread = measure_spread(rows)
-    grey = _is_grey(rows, spread)
+    many_valued = has_values_between(rows)
+    spread = cache(lambda: measure_spread(rows, many_valued))
+    grey = many_valued.any() and _is_grey(rows, many_valued, spread())
     columns: dict[int, Column] = {}
-    facts = zip(kinds, rows.low.tolist(), rows.high.tolist(), spread.between.tolist(), strict=True)
+    facts = zip(kinds, rows.low.tolist(), rows.high.tolist(), many_valued.tolist(), strict=True)
     undecided = []
     for at, (kind, low, high, between) in enumerate(facts):
         column = Column(kind, low, high, between, guessed=kind == "auto")
@@ -70,7 +72,7 @@ def infer_columns(rows: Rows, visible_units: Any, known: Sequence[Column] = ()) 
         if kind == "auto" and not column.is_empty:
             if at in table.labels or at in table.categorical:
                 kind = "categorical"
-            elif between or (low < high and grey and spread.off_mode[at] < _RARE):
+            elif between or (low < high and grey and spread().off_mode[at] < _RARE):
                 kind = "gaussian"
         if at in groups:
             if at in table.labels or between or not {low, high} <= {0, 1}:
@@ -82,7 +84,7 @@ def infer_columns(rows: Rows, visible_units: Any, known: Sequence[Column] = ()) 
             columns[at] = _categorical(column, at, rows)
         elif kind == "gaussian":
             _refuse_row_numbers(column, at, rows)
-            columns[at] = _gaussian(column, *spread.of(at))
+            columns[at] = _gaussian(column, *spread().of(at))
         elif kind == "auto":
             columns[at] = _binary(column, low, high)
         else:
@@ -91,7 +93,10 @@ def infer_columns(rows: Rows, visible_units: Any, known: Sequence[Column] = ()) 
     if undecided:
         codings = Counter((c.kind, c.levels[:2]) for c in columns.values())
         majority = codings.most_common(1)[0][0] if codings else ("bernoulli", (0.0, 1.0))
-        columns |= {at: _following(column, *majority, spread.of(at)) for at, column in undecided}
+        columns |= {
+            at: _following(column, *majority) or _gaussian(column, *spread().of(at))
+            for at, column in undecided
+        }
     if not known and all(column.is_empty for column in columns.values()):
         raise ValueError("Every cell of X is missing (NaN): there is nothing to learn from.")
     return [columns[at] for at in range(len(kinds))]
@@ -107,7 +112,7 @@ def _check_one_hot(rows: Rows, groups: dict[int, int]) -> None:
             )
 
 
-def _is_grey(rows: Rows, spread: Spread) -> bool:
+def _is_grey(rows: Rows, many_valued: Array, spread: Spread) -> bool:
     """Whether the table is like pixels or counts.
 
     There, a nearly constant column shows two values only by chance, and the next
@@ -115,9 +120,9 @@ def _is_grey(rows: Rows, spread: Spread) -> bool:
     """
     if rows.table.labels:
         return False
-    floors = rows.low[spread.between]
+    floors = rows.low[many_valued]
     common_floor = len(floors) >= 8 and np.mean(floors == np.median(floors)) > 0.5
-    return bool(common_floor or (spread.off_mode[spread.between] < _RARE).sum() >= 3)
+    return bool(common_floor or (spread.off_mode[many_valued] < _RARE).sum() >= 3)
 
 
 def _gaussian(column: Column, location: float, scale: float, least: float, reach: float) -> Column:
@@ -148,15 +153,15 @@ def _named_binary(column: Column, name: str) -> Column:
     return _binary(column, -1.0 if column.kind == "spin" else 0.0, 1.0)
 
 
-def _following(column: Column, kind: str, levels: tuple[float, ...], spread: Any) -> Column:
-    """Give a constant or empty column the coding of the majority, if its value allows."""
+def _following(column: Column, kind: str, levels: tuple[float, ...]) -> Column | None:
+    """Give a constant or empty column the binary coding of the majority, if it can take one."""
     if column.is_empty:
         return column._replace(kind=kind) if column.guessed else column
     if kind in ("bernoulli", "spin") and column.low in levels:
         return _binary(column, *levels)
     if kind != "gaussian" and column.low in (0, 1):
         return _binary(column, 0.0, 1.0)
-    return _gaussian(column, *spread)
+    return None
 
 
 def _categorical(column: Column, at: int, rows: Rows) -> Column:

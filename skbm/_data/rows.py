@@ -33,6 +33,8 @@ class Rows:
     #: Smallest and largest value of each column; NaN if it has none.
     low: Array
     high: Array
+    #: Cuts of the table that cover the rows in their stored order, which is quickest.
+    cuts: list[Any]
 
     @property
     def n_observations(self) -> int:
@@ -111,7 +113,7 @@ def weighted_rows(table: Table, sample_weight: Any) -> Rows:
     else:
         copies, epoch_size = np.diff(firsts, append=len(index)), len(index)
         copies //= np.gcd.reduce(copies)
-    return Rows(table, index[firsts], merged, copies, epoch_size, low, high)
+    return Rows(table, index[firsts], merged, copies, epoch_size, low, high, blocks)
 
 
 def _checked_weights(sample_weight: Any, n_rows: int) -> Array:

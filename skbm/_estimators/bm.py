@@ -22,6 +22,7 @@ from skbm._estimators.undirected import Undirected
 from skbm.units import Bernoulli, Units
 
 _LOG2_AUTO_EXACT_CELLS, _LOG2_MOST_EXACT_CELLS = 21, 27
+_PSEUDO_LIKELIHOOD_DECAY = 15
 _MOST_LBFGS_ITER = 2000
 _BATCH_CELLS, _KEPT_CELLS = 2**21, 2**25
 
@@ -236,6 +237,11 @@ class BoltzmannMachine(Undirected):
             )
         return super()._initial(units, rates, source)
 
+    def _automatic_decay(self, job: Job) -> float:
+        # Lateral couplings overfit at once when rows are about as few as columns.
+        crowding = min(job.encoding.units.width / job.rows.epoch_size, 2) * (not job.partial)
+        return super()._automatic_decay(job) * (1 + 4 * crowding)
+
     def _masks(self, job: Job) -> dict[Pair, Array]:
         masks = super()._masks(job)
         if self.coupling_mask is not None:
@@ -289,7 +295,7 @@ class BoltzmannMachine(Undirected):
 
         kept = list(encoded()) if len(job.rows.index) * units.width <= _KEPT_CELLS else None
         make = fully_visible.exact_likelihood if is_exact else fully_visible.pseudo_likelihood
-        automatic_decay = 0.0 if is_exact else self._automatic_decay(job)
+        automatic_decay = 0.0 if is_exact else _PSEUDO_LIKELIHOOD_DECAY * job.scarcity
         record, iterations = Recorder(self, 1), count(1)
         converged = fully_visible.maximise(
             network,

@@ -27,7 +27,7 @@ from skbm._estimators.plan import Plan
 from skbm.units import Units
 
 MOST_COUPLED_UNITS = 10_000
-_SAMPLE_ROWS, _SAMPLE_CELLS = 256, 2**22
+_SAMPLE_ROWS, _SAMPLE_CELLS = 128, 2**22
 _UPDATES_TO_SLOW_DOWN = 1000
 
 

@@ -149,10 +149,13 @@ class Undirected(Generative):
         self._anchors = job.memory.pop("anchors", [])
         if not self._anchors:
             rates = [rate.astype(np.float32) for rate in self._rates]
-            machine = Machine(job.networks[0].astype(np.float32), rates, self._variance, 3, self._seed)
+            machine = Machine(
+                job.networks[0].astype(np.float32), rates, self._variance, 3, self._seed
+            )
             # A sweep keeps each state in its row's mode without keeping the row.
             states = machine.gibbs(job.sample[::2] * job.gain, 1, job.source)
-            self._anchors = machine.anchors_from(states, job.memory.get("chains", states))
+            chains = job.memory.get("chains", states)
+            self._anchors = [np.concatenate([state, chain[:32]]) for state, chain in zip(states, chains, strict=True)]
 
     def _adopt(self, encoding: Encoding, networks: list[Network]) -> Self:
         super()._adopt(encoding, networks)
