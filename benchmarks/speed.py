@@ -44,7 +44,14 @@ def fit_line(name, X, n_hidden, batch, n_iter):
         lambda: products(X.shape[1], n_hidden, batch, n_iter * len(X) // batch),
     )
     size = f"{X.shape[1]} x {n_hidden}, batch {batch}, {len(X):,} rows x {n_iter}"
-    row(size, name, f"{times[0]:.3f}", f"{times[1]:.3f}", f"{times[0] / times[1]:.2f}x", f"{times[2]:.3f}")
+    row(
+        size,
+        name,
+        f"{times[0]:.3f}",
+        f"{times[1]:.3f}",
+        f"{times[0] / times[1]:.2f}x",
+        f"{times[2]:.3f}",
+    )
 
 
 def fit(mnist):

@@ -59,11 +59,13 @@ def test_the_cache_follows_the_parameters():
 
 
 def test_an_estimate_that_stays_poor_says_so(monkeypatch):
-    monkeypatch.setattr(partition, "_MOST_STEPS", 10)
-    weights = np.random.default_rng(0).normal(0, 2, (80, 80))
-    glass = RestrictedBoltzmannMachine.from_parameters(weights, np.zeros(80), np.zeros(80))
+    monkeypatch.setattr(partition, "_MOST_STEPS", 3)
+    weights = np.random.default_rng(0).normal(0, 0.3, (200, 200))
+    glass = RestrictedBoltzmannMachine.from_parameters(
+        weights, -weights.sum(axis=0) / 2, -weights.sum(axis=1) / 2
+    )
     with pytest.warns(ConvergenceWarning, match="log Z is uncertain"):
-        glass.set_params(random_state=0).score(np.eye(80))
+        glass.set_params(random_state=0).score(np.eye(200))
 
 
 def test_modes_of_a_trained_model_keep_their_weights():

@@ -7,7 +7,6 @@ from helpers import DIRECTED, UNDIRECTED, assert_drawn_from, tiny, two_modes
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from skbm import RestrictedBoltzmannMachine
 from skbm._core.ops import Noise
 from skbm._core.sweep import update
 from skbm.units import Bernoulli

@@ -46,7 +46,7 @@ def _shift_weights(
     couplings = {pair: array for pair, array in network.couplings.items() if pair[0] != pair[1]}
     centres = {layer: shares @ rate for layer, rate in enumerate(rates)}
     overlaps = [(rate - centres[at]) @ (rate - centres[at]).T for at, rate in enumerate(rates)]
-    effects = sum(overlaps) + sum(overlaps[low] * overlaps[high] for low, high in couplings)
+    effects = np.sum(overlaps + [overlaps[low] * overlaps[high] for low, high in couplings], axis=0)
     # Only differences between weights matter, so a common shift is made free.
     system = effects + np.diag(0.01 * effects.diagonal() + 0.1) + 100 * effects.max()
     amounts = np.linalg.solve(system, change).astype(np.float32)

@@ -43,7 +43,7 @@ class Grid:
             variables = self._variables.get(layer, ())
             shape = numbers.shape if len(variables) else (1,) * numbers.ndim
             state = np.zeros((*shape, units.width), self._dtype)
-            for variable in variables:
+            for variable in map(int, variables):
                 levels = units.levels(variable)
                 numbers, digit = np.divmod(numbers, len(levels))
                 start = units.starts[variable]

@@ -83,8 +83,12 @@ class Network:
         biases = [layer.field_for(rate) for layer, rate in zip(units, rates, strict=True)]
         couplings = {}
         for low, (below, above) in enumerate(pairwise(units)):
-            spans = np.reshape(below.span, (-1, 1)) * np.sqrt(below.width + above.width)
-            coupling = source.normal((below.width, above.width)) * (size / spans).astype(np.float32)
+            # A few columns may differ only in high-order ways, such as parity, in which
+            # small couplings feel no gradient.
+            narrow = min(1, 16 / below.width**2) * min(1, np.sqrt(32 / above.width))
+            deviation = max(narrow, size / np.sqrt(below.width + above.width))
+            scale = np.reshape(deviation / below.span, (-1, 1)).astype(np.float32)
+            coupling = source.normal((below.width, above.width)) * scale
             biases[low] = biases[low] - coupling @ rates[low + 1].astype(np.float32)
             biases[low + 1] = biases[low + 1] - rates[low].astype(np.float32) @ coupling
             couplings[low, low + 1] = coupling

@@ -12,6 +12,7 @@ from skbm._core.mean_field import mean_field
 from skbm._core.network import Network, Pair, States
 from skbm._core.ops import Array, Noise
 from skbm._core.optimizers import Group
+from skbm._core.partition import sweep_cost
 from skbm._core.sweep import sweep, update
 from skbm._core.tempering import Ladder, tempered_transition
 
@@ -20,7 +21,7 @@ _CLAMPED_SWEEPS = 5
 _SLOPE_ROWS = 48
 _MEAN_FIELD_TOLERANCE = 0.02
 _STEPS_BETWEEN_OVERHAULS = 50
-_N_JUMPERS, _JUMP_STEPS = 32, 50
+_LEAST_JUMPERS, _JUMP_WORK, _JUMP_STEPS = 32, 4e6, 50
 
 
 class Gradient(NamedTuple):
@@ -201,7 +202,8 @@ class Contrastive(Objective):
             self._ladder.respace(len(self._ladder.betas))
             self.memory["betas"] = self._ladder.betas
         else:
-            chosen = self.source.rng.permutation(len(self.chains[0]))[:_N_JUMPERS]
+            n_jumpers = max(_LEAST_JUMPERS, int(_JUMP_WORK / sweep_cost(self.network)))
+            chosen = self.source.rng.permutation(len(self.chains[0]))[:n_jumpers]
             states = [chain[chosen] for chain in self.chains]
             tempered_transition(self._path, states, _JUMP_STEPS, self.source)
             for chain, state in zip(self.chains, states, strict=True):

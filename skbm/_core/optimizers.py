@@ -166,14 +166,14 @@ class Optimizer:
                 break
 
     def _adam(self, key: Any, gradient: Array, learn: bool = True) -> Array:
-        count, mean, square = self.memory.get(("adam", key)) or (
+        count, mean, square = self.memory.get(f"adam {key}") or (
             0,
             np.zeros_like(gradient),
             np.zeros_like(gradient),
         )
         if learn:
             count += 1
-            self.memory["adam", key] = (count, mean, square)
+            self.memory[f"adam {key}"] = (count, mean, square)
             # Means over all steps so far, until there are enough for the running ones.
             square += (gradient * gradient - square) * max(1 / count, 1 - _ADAM_MEMORY)
             mean += (gradient - mean) * max(1 / count, 1 - self._momentum)
@@ -182,7 +182,7 @@ class Optimizer:
     def _track(self, at: int, centred: Array, share: float) -> None:
         """Take one step of subspace iteration on the running covariance."""
         if at in self._dampers:
-            basis, sketch, shares = self._dampers[at][0], self.memory["sketch", at], [share]
+            basis, sketch, shares = self._dampers[at][0], self.memory[f"sketch {at}"], [share]
         else:
             width = centred.shape[1]
             basis = np.linalg.qr(self._source.normal((width, min(width, _RANK))))[0]
@@ -195,7 +195,7 @@ class Optimizer:
             variances = np.sqrt(squares.clip(1e-8)).astype(np.float32)
             sketch = (exact @ rotation).astype(np.float32)
             basis = sketch / variances
-        self.memory["sketch", at] = sketch
+        self.memory[f"sketch {at}"] = sketch
         floor = max(_FLOOR, variances[0]) if len(variances) == _RANK else _FLOOR
         self._dampers[at] = (
             basis,

@@ -21,6 +21,7 @@ _FAIR_STEPS, _FAIR_STDERR = 3000, 0.05
 #: Stands for a weight of zero, in nats, while keeping every sum finite.
 _STRAY_PENALTY = 1000.0
 _MOST_DOUBT = 20
+_REVERSE_BURN_INS = 8
 
 #: Runs tasks and returns their results in order; joblib fits, and so does a loop.
 Runner = Callable[[Iterable[Callable[[], Any]]], list[Any]]
@@ -70,6 +71,8 @@ class Annealer:
     run: Runner = run_in_turn
     #: Each basin's share of Z, as last estimated; empty at first.
     shares: Array = field(default_factory=lambda: np.empty(0))
+    #: Of the last forward run: its steps, and each basin's arrival rate and chains.
+    _arrivals: tuple[int, Any, Any] = (0, None, None)
 
     def estimate(self, n_chains: int, n_steps: int, reverse: bool = False) -> LogPartition:
         """Anneal up from the base, which tends to fall short, or down, which overshoots."""
@@ -95,25 +98,45 @@ class Annealer:
             partial(self._log_estimates, part, n_steps, reverse, Noise([self.seed, n_steps, at]))
             for at, part in enumerate(parts)
         ]
-        log_estimates = np.concatenate(self.run(tasks))
+        log_estimates, arrived = map(np.concatenate, zip(*self.run(tasks), strict=True))
         values, errors = np.transpose(
             [_log_mean(log_estimates[goals == basin]) for basin in range(len(self.basins))]
         )
-        return -values if reverse else values, errors
+        if not reverse:
+            counts = np.bincount(goals)
+            self._arrivals = n_steps, (np.bincount(goals, arrived) + 0.5) / (counts + 0.5), counts
+            return values, errors
+        if len(self.basins) == 1:
+            return -values, errors
+        # A reverse chain measures its basin's Z over the chance of arriving there forwards.
+        if self._arrivals[0] != n_steps:
+            self.by_basin(goals, n_steps, reverse=False)
+        _, chance, counts = self._arrivals
+        return np.log(chance) - values, np.sqrt(errors**2 + (1 / chance - 1) / counts)
 
-    def _log_estimates(self, goals: Array, n_steps: int, reverse: bool, source: Noise) -> Array:
-        """Return the log of each chain's estimate of its basin's Z, or in reverse of 1 / Z."""
+    def _log_estimates(
+        self, goals: Array, n_steps: int, reverse: bool, source: Noise
+    ) -> tuple[Array, Array]:
+        """Return each chain's log estimate of Z (in reverse, of 1 / Z), and if it is at its goal."""
         basins = self.basins
         path, betas = basins.path(goals), np.linspace(0, 1, n_steps + 1)
         states = path.start(basins.observed, len(goals), source)
         log_base = path.log_base_total(states)
         if not reverse:
             log_estimates = (path.anneal(states, betas, source) + log_base)[0]
-            return log_estimates - _STRAY_PENALTY * (basins.locate(states)[0] != goals)
+            arrived = basins.locate(states)[0] == goals
+            return log_estimates - _STRAY_PENALTY * ~arrived, arrived
         chosen = source.choose(-_STRAY_PENALTY * (basins.homes != goals[:, None]), 1)[:, 0]
         states = [member[None, chosen] for member in basins.members]
-        path.anneal(states, np.ones(n_steps // 8 + 2), source)
-        return (path.anneal(states, betas[::-1], source) - log_base)[0]
+        # Spread the copies of a member apart, undoing any move out of the basin.
+        for _ in range(_REVERSE_BURN_INS):
+            moved = [state.copy() for state in states]
+            path.anneal(moved, np.ones(n_steps // (8 * _REVERSE_BURN_INS) + 2), source)
+            stayed = basins.locate(moved) == goals
+            states = [
+                np.where(stayed[..., None], *pair) for pair in zip(moved, states, strict=True)
+            ]
+        return (path.anneal(states, betas[::-1], source) - log_base)[0], stayed[0]
 
     def adaptive(self, tolerance: float) -> tuple[LogPartition, LogPartition]:
         """Lengthen the annealing until it is precise and agrees with its reverse.

@@ -16,7 +16,6 @@ from skbm._core.optimizers import Optimizer
 RowSource = Callable[[int], Array]
 
 _GAIN_RATE = 0.1
-_SPARSITY_COST = 0.1
 _AVERAGE_SHARE = 10
 
 
@@ -34,7 +33,8 @@ class Settings:
     batch_size: int
     weight_decay: float
     l1_penalty: float
-    sparsity_target: float | None
+    #: The mean activity that hidden units are pulled toward, and how hard.
+    sparsity: tuple[float, float] | None
 
 
 class Trainer:
@@ -60,7 +60,7 @@ class Trainer:
                 group,
                 settings.optimizer,
                 settings.momentum,
-                memory.setdefault((settings.optimizer, index), {}),
+                memory.setdefault(f"{settings.optimizer} {index}", {}),
                 source,
             )
             for index, group in enumerate(objective.groups)
@@ -104,8 +104,9 @@ class Trainer:
                 optimizers[gradient.group].penalise(
                     settings.weight_decay, settings.l1_penalty, rate * n_updates
                 )
-        if settings.sparsity_target is not None:
-            self._pull_rates(settings.sparsity_target, rate_share)
+        if settings.sparsity is not None:
+            target, strength = settings.sparsity
+            self._pull_rates(target, strength * rate_share)
         if self._continuous is not None:
             self._learn_gain(gradients, rate_share)
 
@@ -122,12 +123,12 @@ class Trainer:
         if not all(isfinite(array.dot(array)) for array in self._parameters if array.ndim == 1):
             raise DivergenceError("the parameters are no longer finite")
 
-    def _pull_rates(self, target: float, rate_share: float) -> None:
+    def _pull_rates(self, target: float, strength: float) -> None:
         """Move each hidden bias so that its unit's mean activity nears the target."""
         optimizer = self._optimizers[0]
         for layer, centre in optimizer.centres.items():
             if layer:
-                optimizer.group.biases[layer] += (_SPARSITY_COST * rate_share) * (target - centre)
+                optimizer.group.biases[layer] += strength * (target - centre)
 
     def _learn_gain(self, gradients: Sequence[Gradient], rate_share: float) -> None:
         """Take a damped Newton step in the log of each continuous column's gain."""

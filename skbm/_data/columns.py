@@ -235,7 +235,11 @@ def extended(old: Column, new: Column, name: str) -> Column:
         return old
     values = {old.low, old.high, new.low, new.high}
     low, high = min(values), max(values)
-    seen = {"low": low, "high": high, "between": old.between or new.between or len(values) > 2}
+    seen: dict[str, Any] = {
+        "low": low,
+        "high": high,
+        "between": old.between or new.between or len(values) > 2,
+    }
     if low == high or (
         old.levels and ((values <= set(old.levels) and not new.between) or not old.guessed)
     ):

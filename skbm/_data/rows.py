@@ -133,7 +133,7 @@ def _checked_weights(sample_weight: Any, n_rows: int) -> Array:
     return weights
 
 
-def refuse_infinity(table: Table, infinite: Array) -> None:
+def refuse_infinity(table: Table, infinite: Any) -> None:
     """Raise if any column is flagged as holding infinity."""
     if infinite.any():
         raise ValueError(

@@ -1,6 +1,7 @@
 """Where each column's values lie and how widely, robustly and free of its units."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ def has_values_between(rows: Rows) -> Array:
     """Return which columns have more than two values."""
     sample = _sample(rows)
     low, high = rows.low.astype(sample.dtype), rows.high.astype(sample.dtype)
-    between = ((sample > low) & (sample < high)).any(axis=0)
+    between: Any = ((sample > low) & (sample < high)).any(axis=0)
     unsure = np.flatnonzero(~between & (high > low))
     # A gather costs more than the comparisons that it would save, unless it saves most.
     at = unsure if len(unsure) < len(low) / 4 else slice(None)

@@ -63,7 +63,7 @@ def read_table(X: Any) -> Table:
     if library:
         return _read_columns(frame_columns(X), list(X.columns))
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     if not sparse.issparse(X):
         array = np.asarray(X)
         if array.dtype.kind in "OSUMm" and array.ndim == 2:

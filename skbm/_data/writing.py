@@ -13,6 +13,9 @@ from skbm._data.tables import Table, frame_columns, frame_library, is_category
 Layout = dict[str, Any]
 Labels = dict[int, tuple[str, ...]]
 
+_ANY_DTYPE = {"pandas": ("object", None, False), "polars": ("Null", None, False)}
+_LOOSE_DTYPES = ("object", "category", "Null")
+
 
 def layout_of(X: Any, table: Table) -> Layout:
     library = frame_library(X)
@@ -26,6 +29,7 @@ def layout_of(X: Any, table: Table) -> Layout:
 
 
 def _plain(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
     return value if type(value) in (bool, int, float) else str(value)
 
 
@@ -67,47 +71,37 @@ def fill_holes(
     """Return a copy of `X` with `fills` at the (rows, columns) of `holes`."""
     rows, columns = holes
     library = frame_library(X)
-    if sparse.issparse(table.values) and not library:
-        filled = table.values.copy()
-        filled.sum_duplicates()
+    if not library and not labels:
+        filled = table.values.copy() if sparse.issparse(table.values) else np.array(table.values)
         if len(fills):
             filled[rows, columns] = fills
         return filled
-    if not library and not labels:
-        filled = np.array(table.values)
-        filled[rows, columns] = fills
+    cell_types = fitted["cell_types"] | table.cell_types
+    by_column = [(at, columns == at) for at in np.unique(columns).tolist()]
+    if not library:
+        filled = np.array(X, dtype=object)
+        for at, here in by_column:
+            filled[rows[here], at] = _cells(fills[here], labels.get(at), cell_types.get(at, ""))
         return filled
-    layout = layout_of(X, table)
-    filled = (
-        np.array(X, dtype=object) if not library else X.clone() if library == "polars" else X.copy()
-    )
-    series = frame_columns(X) if library else []
-    for at in np.unique(columns).tolist():
-        here = columns == at
-        dtype = layout["dtypes"][at] if library else ("object", None, False)
-        if library and library == fitted["library"] and here.sum() == len(filled):
+    frame, originals = X.clone() if library == "polars" else X.copy(), frame_columns(X)
+    for at, here in by_column:
+        original = originals[at]
+        dtype = _plain_dtype(original.dtype, library)
+        if here.sum() == len(original) and (at in labels or at in cell_types or dtype[0] == "Null"):
             # A column of nothing but holes has no dtype of its own to speak of.
-            dtype = fitted["dtypes"][at] if at in labels or dtype[0] == "Null" else dtype
-        elif library and at in labels and dtype[0].lower().startswith(("float", "null")):
-            dtype = ("String" if library == "polars" else "object", None, False)
-        cell_type = (fitted["cell_types"] | table.cell_types).get(at, dtype[0])
-        new = _cells(fills[here], labels.get(at), dtype[0] if dtype[0] != "object" else cell_type)
-        if not library:
-            filled[rows[here], at] = new
-            continue
-        cells = series[at].to_list()
-        for row, cell in zip(rows[here].tolist(), new, strict=True):
-            cells[row] = cell
-        column = _series(library, layout["names"][at], cells, dtype)
+            dtype = fitted["dtypes"][at] if library == fitted["library"] else _ANY_DTYPE[library]
+        type_name = cell_types.get(at, dtype[0]) if dtype[0] in _LOOSE_DTYPES else dtype[0]
+        cells = np.array(original.to_list(), dtype=object)
+        cells[rows[here]] = _cells(fills[here], labels.get(at), type_name)
+        column = _series(library, original.name, cells.tolist(), dtype)
         if library == "polars":
-            filled.replace_column(at, column)
-        elif dtype[0] == "category" and column.cat.categories.tolist() == layout["dtypes"][at][1]:
-            filled.isetitem(
-                at, type(column.array).from_codes(column.cat.codes, dtype=X.dtypes.iloc[at])
-            )
-        else:
-            filled.isetitem(at, column.set_axis(X.index))
-    return filled
+            frame.replace_column(at, column)
+            continue
+        if is_category(original.dtype) and dtype == _plain_dtype(column.dtype, library):
+            # Categories such as intervals went through text, and now come back.
+            column = column.cat.rename_categories(original.cat.categories)
+        frame.isetitem(at, column.set_axis(X.index))
+    return frame
 
 
 def _cells(values: Array, labels: tuple[str, ...] | None, type_name: str) -> list[Any]:

@@ -16,7 +16,7 @@ from skbm._data.tables import Table, single_row
 from skbm._data.writing import fill_holes, write_rows
 from skbm._estimators.fitting import Trainable
 from skbm._estimators.model import Inference
-from skbm._estimators.parameters import integer
+from skbm._estimators.parameters import integer, one_of
 
 #: Fewer rows than this would spend their time reading the weights.
 _LEAST_BLOCK_ROWS = 64
@@ -151,13 +151,12 @@ class Generative(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Trainable):
         log_likelihood : ndarray of shape (n_samples,)
             One value a row.
         """
-        if n_draws is not None:
-            integer(1).check("n_draws", n_draws)
         log_weights = self._log_weights_of(self._table(X), n_draws)
         return np.where(np.isnan(log_weights), 0, log_weights - self._log_normalizer())
 
     def _log_weights_of(self, table: Table, n_draws: int | None) -> Array:
         """Return unnormalised scores; NaN for rows with nothing observed."""
+        (integer(1) | one_of(None)).check("n_draws", n_draws)
         weigh = partial(self._log_weights, self._inference(), n_draws)
 
         def scores(values: Array, unseen: Array | None) -> Array:

@@ -14,9 +14,10 @@ from skbm._core.enumeration import Enumeration
 from skbm._core.network import Network, Pair, lateral_mask
 from skbm._core.ops import Array, Noise
 from skbm._estimators.docs import shared_docs
-from skbm._estimators.fitting import MOST_COUPLED_UNITS, Job, too_many_couplings
+from skbm._estimators.fitting import MOST_COUPLED_UNITS, too_many_couplings
 from skbm._estimators.given import checked, given_encoding
 from skbm._estimators.history import Recorder
+from skbm._estimators.job import Job
 from skbm._estimators.parameters import RULES, integer, one_of
 from skbm._estimators.undirected import Undirected
 from skbm.units import Bernoulli, Units

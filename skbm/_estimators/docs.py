@@ -21,8 +21,8 @@ n_temperatures : int, default=8
     Rungs of the ladder for "pt". Their spacing tunes itself.""",
     "sparsity_target": """\
 sparsity_target : float, "auto" or None, default="auto"
-    Mean activity that hidden units are pulled toward. "auto" is 0.2, or more
-    if that would leave fewer than 20 units active, and no pull for up to 50 units.""",
+    Mean activity that hidden units start at and are pulled toward. "auto" starts about
+    40 of them active (a tenth to a half), and pulls gently if most columns are Gaussian.""",
     "training": """\
 learning_rate : float or "auto", default="auto"
     Peak step size for the mean gradient of a batch. It falls to zero during `fit`.

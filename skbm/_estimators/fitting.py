@@ -1,79 +1,31 @@
 """`fit` and `partial_fit`, for any model that can give an objective."""
 
-import warnings
 from abc import abstractmethod
 from copy import deepcopy
-from dataclasses import dataclass
-from functools import cached_property
 from math import sqrt
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from skbm._core.directed import log_probability
 from skbm._core.network import Network
 from skbm._core.objectives import Objective
 from skbm._core.ops import Array, Noise
 from skbm._core.schedule import HeldOut, Run
-from skbm._core.training import DivergenceError, RowSource, Settings, Trainer
+from skbm._core.training import DivergenceError, Settings, Trainer
 from skbm._data.columns import infer_columns
 from skbm._data.encoding import Encoding
-from skbm._data.rows import Rows, weighted_rows
+from skbm._data.rows import weighted_rows
 from skbm._data.writing import layout_of
 from skbm._estimators.growth import transplanted, widened
+from skbm._estimators.health import refuse_dead_features, refuse_poor_likelihood, warn_of_outliers
 from skbm._estimators.history import Recorder
+from skbm._estimators.job import Job, visible_rates
 from skbm._estimators.model import Model
 from skbm._estimators.plan import Plan
 from skbm.units import Units
 
 MOST_COUPLED_UNITS = 10_000
-_SAMPLE_ROWS, _SAMPLE_CELLS = 128, 2**22
 _UPDATES_TO_SLOW_DOWN = 1000
-
-
-@dataclass
-class Job:
-    """One call of fit: the data, and float32 copies of the parameters to work on."""
-
-    rows: Rows
-    encoding: Encoding
-    networks: list[Network]
-    rates: list[Array]
-    memory: dict[Any, Any]
-    source: Noise
-    partial: bool
-    gain: Array
-
-    def stream(self, rows: Rows) -> RowSource:
-        take = rows.stream(self.source.rng)
-        return lambda n_rows: self.encoding.for_training(take(n_rows))
-
-    def spread(self, n_rows: int, rows: Rows | None = None) -> Array:
-        """Encode up to `n_rows` rows that stand for `rows`, by default for all."""
-        rows = rows or self.rows
-        n_rows = min(n_rows, max(16, _SAMPLE_CELLS // self.encoding.units.width))
-        return self.encoding.for_training(rows.table.dense(rows.spread(n_rows)))
-
-    @cached_property
-    def sample(self) -> Array:
-        return self.spread(_SAMPLE_ROWS)
-
-    @property
-    def scarcity(self) -> float:
-        """How far the data falls short of pinning the couplings down; it sets weight decay."""
-        n_rows = max(self.rows.epoch_size, 10**4 if self.partial else 300)
-        width = self.encoding.units.width
-        return min(width / 100, max(1, sqrt(width / 100)) + 10 * width / n_rows) / n_rows
-
-    @cached_property
-    def centred_sample(self) -> Array:
-        deviations = self.sample - self.rates[0]
-        return np.where(np.isnan(deviations), 0, deviations)
-
-    @property
-    def variance(self) -> Array:
-        n_present = np.count_nonzero(self.sample == self.sample, axis=0).clip(1)
-        return (self.centred_sample**2).sum(axis=0) / n_present * self.gain**2
 
 
 class Trainable(Model):
@@ -124,7 +76,8 @@ class Trainable(Model):
     def _finish(self, job: Job, plan: Plan) -> None:
         """Make any last adjustment to the trained parameters."""
 
-    def _sparsity(self) -> float | None:
+    def _sparsity(self, job: Job) -> tuple[float, float] | None:
+        """Return the activity that hidden units are pulled toward and how hard, if at all."""
         return None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -185,8 +138,8 @@ class Trainable(Model):
             if isinstance(error, KeyboardInterrupt) and job is not None:
                 self._commit(job)
                 raise
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             if isinstance(error, DivergenceError):
                 raise DivergenceError(
                     f"Training diverged: {error}. Lower learning_rate (it is "
@@ -208,11 +161,11 @@ class Trainable(Model):
             self._seed, self._layout = self._draw_seed(), layout_of(X, table)
             self.history_, self.n_iter_ = [], 0
         rows.table = encoding.aligned(table)
-        _warn_of_outliers(rows, encoding)
+        warn_of_outliers(rows, encoding)
         memory = deepcopy(self._memory) if resume and places is None else {}
         source = Noise([self._seed, self.n_iter_])
         if not resume or places is not None:
-            networks, rates = self._initial(encoding.units, _visible_rates(rows, encoding), source)
+            networks, rates = self._initial(encoding.units, visible_rates(rows, encoding), source)
         if resume:
             old = self._networks()
             if [units.width for units in old[0].units[1:]] != self._hidden_sizes():
@@ -259,7 +212,7 @@ class Trainable(Model):
             plan.batch_size,
             self._automatic_decay(job) if self.weight_decay == "auto" else self.weight_decay,
             getattr(self, "l1_penalty", 0.0),
-            self._sparsity(),
+            self._sparsity(job),
         )
         trainer = Trainer(
             self._objective(job, plan),
@@ -278,14 +231,16 @@ class Trainable(Model):
         else:
             n_epochs = self.n_iter
             if n_epochs == "auto":
-                n_epochs = plan.automatic_epochs(job.rows, self._update_cost(job, plan))
+                n_epochs = plan.automatic_epochs(
+                    job.rows, self._update_cost(job, plan), not job.encoding.units.continuous.any()
+                )
             held_out = self._held_out(job, plan.n_held_out) if plan.n_held_out else None
             run.complete(job.stream(job.rows), n_epochs * plan.updates_per_epoch, held_out)
         job.memory["n_updates"] = job.memory.get("n_updates", 0) + run.n_updates
         trainer.check_finite()
-        if settings.rate > 1.5 * usual_rate:
-            self._check_against_independent_units(job)
         self._finish(job, plan)
+        if settings.rate > 1.5 * usual_rate:
+            refuse_poor_likelihood(job, self._scores_in_user_units(job, job.sample)[0])
 
     def _held_out(self, job: Job, n_rows: int) -> HeldOut:
         training, held_out = job.rows.split(n_rows, job.source.rng)
@@ -296,26 +251,14 @@ class Trainable(Model):
         scores, stderr = self._quick_scores(job, visible * job.gain)
         return scores + job.encoding.log_jacobian(visible, job.gain), stderr
 
-    def _check_against_independent_units(self, job: Job) -> None:
-        """A high rate can ruin a model while every number in it stays finite."""
-        units, sample = job.encoding.units, job.sample
-        score = self._scores_in_user_units(job, sample)[0].mean()
-        field = units.field_for(units.smoothed(job.rates[0], 1000))
-        baseline = log_probability(units, field, np.nan_to_num(sample), np.isnan(sample)).mean()
-        loss = baseline + job.encoding.log_jacobian(sample).mean() - score
-        if not loss <= 1 + 0.1 * abs(baseline):
-            raise DivergenceError(
-                f"the model is {loss:.3g} nats a row worse than independent units"
-            )
-
     def _commit(self, job: Job) -> None:
         """Make the job's parameters the estimator's."""
-        variance, visible_rates = job.variance, job.rates[0] * job.gain
-        inference = self._inference_for(job.networks, [visible_rates, *job.rates[1:]], variance)
+        variance, own_rates = job.variance, job.rates[0] * job.gain
+        inference = self._inference_for(job.networks, [own_rates, *job.rates[1:]], variance)
         hidden = inference.rough_means(job.sample * job.gain)
         units = job.networks[0].units[1:]
         if hidden and not job.partial:
-            _refuse_dead_features(job.sample, hidden[0])
+            refuse_dead_features(job.sample, hidden[0])
         rates = [
             layer.smoothed(means.mean(axis=0), 100)
             for layer, means in zip(units, hidden, strict=True)
@@ -323,13 +266,13 @@ class Trainable(Model):
         if job.partial:
             # One chunk says little about the whole stream.
             share = max(0.05, 1 / self.n_iter_) if self.n_iter_ else 1
-            seen = _visible_rates(job.rows, job.encoding) * job.gain
+            seen = visible_rates(job.rows, job.encoding) * job.gain
             rates = [
                 old + share * (new - old)
-                for old, new in zip([visible_rates, *job.rates[1:]], [seen, *rates], strict=True)
+                for old, new in zip([own_rates, *job.rates[1:]], [seen, *rates], strict=True)
             ]
         else:
-            rates = [visible_rates, *rates]
+            rates = [own_rates, *rates]
         self._set_encoding(job.encoding.with_gain(job.gain))
         dtype = np.float32 if job.rows.table.values.dtype == np.float32 else np.float64
         self._publish([network.astype(dtype) for network in job.networks])
@@ -342,44 +285,3 @@ def too_many_couplings(width: int) -> ValueError:
         f"Couplings within a layer are limited to {MOST_COUPLED_UNITS:,} units, and this one "
         f"has {width:,}. RestrictedBoltzmannMachine has no such limit."
     )
-
-
-def _visible_rates(rows: Rows, encoding: Encoding) -> Array:
-    """Return each visible unit's mean over the cells that are present."""
-    units = encoding.units
-    total, present = np.zeros(units.width), np.zeros(units.width)
-    if units.continuous.all():
-        return total
-    for block, shares in rows.blocks():
-        values, shares = encoding.for_training(block), shares.astype(np.float32)
-        sums = shares @ values
-        if np.isnan(sums).any():
-            total += shares @ np.nan_to_num(values)
-            present += shares @ (values == values)
-        else:
-            total += sums
-            present += shares.sum()
-    mean = np.where(units.continuous, total, total.clip(max=present)) / present.clip(1e-12)
-    return units.smoothed(mean, min(rows.epoch_size, 10**5))
-
-
-def _warn_of_outliers(rows: Rows, encoding: Encoding) -> None:
-    names = [
-        rows.table.describe(at)
-        for at, column in enumerate(encoding.columns)
-        if column.reach < np.inf
-        and max(rows.high[at] - column.location, column.location - rows.low[at]) > column.reach
-    ]
-    if names:
-        others = f" (as do {len(names) - 1} more)" if len(names) > 1 else ""
-        warnings.warn(
-            f"{names[0]} has far outliers{others}. Training treats those cells as missing. If "
-            "the column is heavy-tailed, a log or quantile transform will model it better.",
-            stacklevel=5,
-        )
-
-
-def _refuse_dead_features(visible: Array, hidden: Array) -> None:
-    stuck = (hidden.max(axis=0) < 1e-4) | (hidden.min(axis=0) > 1 - 1e-4)
-    if not np.isfinite(hidden).all() or (stuck.mean() > 0.9 and (visible[1:] > visible[0]).any()):
-        raise DivergenceError("the hidden units are stuck on or off for every row")

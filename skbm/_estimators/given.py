@@ -40,7 +40,7 @@ def given_encoding(
     ):
         levels = None if categories is None else categories[at]
         if levels is not None:
-            levels = range(levels) if isinstance(levels, Integral) else levels  # type: ignore[call-overload]
+            levels = range(int(levels)) if isinstance(levels, Integral) else levels
             levels = [str(level) if isinstance(level, str) else float(level) for level in levels]
             columns.append(with_levels(Column("categorical"), levels))
         elif kind == "categorical":

@@ -6,6 +6,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, 
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skbm._data.tables import frame_library
 from skbm._estimators.base import Generative
 from skbm._estimators.parameters import FLAG
 from skbm._estimators.rbm import RestrictedBoltzmannMachine
@@ -108,4 +109,7 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             The same columns, with no cell missing.
         """
         check_is_fitted(self)
-        return self.estimator_.impute(X, draw=self.sample_posterior)
+        filled = self.estimator_.impute(X, draw=self.sample_posterior)
+        # A frame's own names would contradict get_feature_names_out if fit saw none.
+        unnamed = frame_library(filled) and not hasattr(self, "feature_names_in_")
+        return filled.to_numpy() if unnamed else filled

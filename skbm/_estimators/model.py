@@ -62,7 +62,7 @@ class Model(BaseEstimator, ABC):
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments, unchanged, as attributes."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -135,4 +135,4 @@ class Model(BaseEstimator, ABC):
             )
         if "_encoding" in state:
             state["_encoding"] = Encoding([Column(**column) for column in state["_encoding"]])
-        vars(self).update(state)
+        self.__dict__.update(state)

@@ -1,5 +1,6 @@
 """Turn "auto" settings into numbers, from the size of the data and of the model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import ceil, sqrt
 from typing import Any
@@ -15,7 +16,7 @@ _LEAST_HELD_OUT, _MOST_HELD_OUT = 10, 1000
 #: Multiplications that an automatic run may spend: about half a minute on one core.
 _BUDGET = 2e12
 _UPDATES_PER_ROW = 3
-_LEAST_UPDATES, _LEAST_EPOCHS = 400, 5
+_LEAST_EPOCHS = 5
 
 
 @dataclass
@@ -30,7 +31,7 @@ class Plan:
     updates_per_epoch: int
 
     @classmethod
-    def of(cls, parameters: dict[str, Any], rows: Rows, optimizer: str, partial: bool) -> "Plan":
+    def of(cls, parameters: Mapping[str, Any], rows: Rows, optimizer: str, partial: bool) -> "Plan":
         def chosen(name: str, default: Any) -> Any:
             return default if parameters.get(name, "auto") == "auto" else parameters[name]
 
@@ -57,10 +58,11 @@ class Plan:
             ceil(rows.epoch_size / batch_size),
         )
 
-    def automatic_epochs(self, rows: Rows, update_cost: float) -> int:
+    def automatic_epochs(self, rows: Rows, update_cost: float, discrete: bool) -> int:
         """Return a run length that grows with the data until it meets the budget."""
-        wanted = max(_UPDATES_PER_ROW * rows.epoch_size, _LEAST_UPDATES) * _BATCH_SIZE
-        wanted /= max(self.batch_size, _LEAST_ROWS_TO_WHITEN) if rows.epoch_size > 100 else 100
+        # A handful of discrete rows is a distribution to match, but of real ones a trap.
+        wanted: float = max(_UPDATES_PER_ROW * rows.epoch_size, 1500 if discrete else 50)
+        wanted *= max(1, min(_BATCH_SIZE, rows.epoch_size) / self.batch_size)
         least = min(_LEAST_EPOCHS, ceil(_LEAST_EPOCHS * len(rows.index) / rows.epoch_size))
         return max(least, ceil(min(wanted, _BUDGET / update_cost) / self.updates_per_epoch))
 

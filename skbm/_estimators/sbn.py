@@ -13,16 +13,16 @@ from skbm._core.ops import Array, Noise
 from skbm._core.wake_sleep import WakeSleep, fit_recognition
 from skbm._estimators.base import Generative
 from skbm._estimators.docs import shared_docs
-from skbm._estimators.fitting import Job
 from skbm._estimators.given import checked, given_encoding
+from skbm._estimators.job import Job
 from skbm._estimators.parameters import AUTO, FLAG, LAYER_SIZES, RULES, integer, one_of
 from skbm._estimators.plan import Plan
 from skbm.units import Bernoulli, Units
 
 _QUICK_DRAWS = 50
 _INIT = 1.0
-_DECAY = 0.0
-_RATE = 0.1
+_DECAY = 0.5
+_ACTIVE_UNITS = 10
 
 
 class DescriptionLength(NamedTuple):
@@ -209,7 +209,7 @@ class SigmoidBeliefNetwork(Generative):
                     "autoregressive_coef may only point from earlier columns to later."
                 )
             generative.couplings[0, 0] = parents.T
-        layout = {
+        layout: dict[str, Any] = {
             "n_components": tuple(sizes[1:]) if len(sizes) > 2 else sum(sizes[1:]),
             "autoregressive": autoregressive_coef is not None,
         }
@@ -266,7 +266,13 @@ class SigmoidBeliefNetwork(Generative):
         self, units: Units, rates: Array, source: Noise
     ) -> tuple[list[Network], list[Array]]:
         layers = [units, *map(Bernoulli, self._hidden_sizes())]
-        all_rates = [rates, *(np.full(hidden.width, _RATE) for hidden in layers[1:])]
+        all_rates = [
+            rates,
+            *(
+                np.full(hidden.width, np.clip(_ACTIVE_UNITS / hidden.width, 0.05, 0.5))
+                for hidden in layers[1:]
+            ),
+        ]
         shared = Network.random(layers, all_rates, _INIT, source)
         generative, recognition = shared.working_copy(), shared
         for (low, high), coupling in shared.couplings.items():

@@ -22,7 +22,7 @@ from skbm._core.undirected import LOG2_CELLS_ONCE, SCOUTS, Machine
 from skbm._data.encoding import Encoding
 from skbm._data.writing import write_rows
 from skbm._estimators.base import Generative
-from skbm._estimators.fitting import Job
+from skbm._estimators.job import Job
 from skbm._estimators.parameters import POSITIVE, integer, one_of
 from skbm._estimators.plan import Plan
 from skbm.units import Bernoulli, Units
@@ -34,7 +34,8 @@ _DOUBT = 0.5
 _BALANCING_ROWS, _BALANCING_ROUNDS = 2000, 3
 _LEAST_SWEEPS_TO_BALANCE = 300_000
 _QUICK_CHAINS, _QUICK_STEPS = 32, 300
-_SPARSITY, _LEAST_ACTIVE = 0.2, 20
+_LEAST_ACTIVITY, _ACTIVE_UNITS = 0.1, 40
+_FIRM_PULL, _GENTLE_PULL = 2.0, 0.1
 _INIT = 0.2
 _DECAY = 1.5
 
@@ -65,16 +66,24 @@ class Undirected(Generative):
         self, units: Units, rates: Array, source: Noise
     ) -> tuple[list[Network], list[Array]]:
         layers = [units, *map(Bernoulli, self._hidden_sizes())]
-        target = self._sparsity() or 0.5
+        target = self._starting_activity()
         all_rates = [rates, *(np.full(hidden.width, target) for hidden in layers[1:])]
         return [Network.random(layers, all_rates, _INIT, source)], all_rates
 
-    def _sparsity(self) -> float | None:
+    def _starting_activity(self) -> float:
         if self.sparsity_target != "auto":
-            return self.sparsity_target
-        # Sparse units mix better and make better features, but a narrow layer needs them all.
-        target = max(_SPARSITY, _LEAST_ACTIVE / max(self._hidden_sizes(), default=1))
-        return target if target < 0.4 else None
+            return self.sparsity_target or 0.5
+        # Sparse units mix better, but a narrow layer needs them all.
+        wanted = _ACTIVE_UNITS / max(self._hidden_sizes(), default=1)
+        return min(max(wanted, _LEAST_ACTIVITY), 0.5)
+
+    def _sparsity(self, job: Job) -> tuple[float, float] | None:
+        target = self._starting_activity()
+        if self.sparsity_target != "auto":
+            return self.sparsity_target and (target, _FIRM_PULL)
+        # A pull costs likelihood. On real values it buys better features.
+        pays = target < 0.5 and job.encoding.units.continuous.mean() > 0.5
+        return (target, _GENTLE_PULL) if pays else None
 
     def _automatic_decay(self, job: Job) -> float:
         return _DECAY * job.scarcity
@@ -155,7 +164,10 @@ class Undirected(Generative):
             # A sweep keeps each state in its row's mode without keeping the row.
             states = machine.gibbs(job.sample[::2] * job.gain, 1, job.source)
             chains = job.memory.get("chains", states)
-            self._anchors = [np.concatenate([state, chain[:32]]) for state, chain in zip(states, chains, strict=True)]
+            self._anchors = [
+                np.concatenate([state, chain[:32]])
+                for state, chain in zip(states, chains, strict=True)
+            ]
 
     def _adopt(self, encoding: Encoding, networks: list[Network]) -> Self:
         super()._adopt(encoding, networks)
@@ -252,7 +264,7 @@ class Undirected(Generative):
             )
         return reverse if in_reverse else forward
 
-    def free_energy(self, X: Any) -> Array:
+    def free_energy(self, X: Any, *, n_draws: int | None = None) -> Array:
         """Return the free energy of each row: ``-score_samples(X) - log Z``.
 
         It needs no log Z, so it is the cheap way to rank rows. It is exact for a restricted
@@ -262,13 +274,15 @@ class Undirected(Generative):
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
             Rows.
+        n_draws : int, default=None
+            Importance samples a row, as in `score_samples`.
 
         Returns
         -------
         free_energy : ndarray of shape (n_samples,)
             Lower for likelier rows.
         """
-        log_weights = self._log_weights_of(self._table(X), None)
+        log_weights = self._log_weights_of(self._table(X), n_draws)
         empty = np.isnan(log_weights)
         if empty.any():
             log_weights[empty] = self._log_normalizer()

@@ -1,0 +1,37 @@
+"""Test log-likelihood on stochastically binarised MNIST. Settings were chosen on its validation split."""
+
+import numpy as np
+from common import arguments, as_skbm, header, likelihood, load_bits, row, timed
+from sklearn.neural_network import BernoulliRBM
+
+from skbm import BoltzmannMachine, RestrictedBoltzmannMachine, SigmoidBeliefNetwork
+
+FIXED = {"early_stopping": False, "random_state": 0}
+#: Each model, and the annealing steps that score it.
+RUNS = {
+    "peer": (BernoulliRBM(500, batch_size=100, learning_rate=0.05, random_state=0), 3000),
+    "rbm-quick": (RestrictedBoltzmannMachine(500, n_iter=1, **FIXED), 3000),
+    "rbm-default": (RestrictedBoltzmannMachine(500, random_state=0), 10_000),
+    "rbm-16": (
+        RestrictedBoltzmannMachine(16, n_iter=60, n_gibbs_steps=3, weight_decay=0, **FIXED),
+        None,
+    ),
+    "sbn-200": (SigmoidBeliefNetwork(200, n_iter=25, **FIXED), None),
+    "sbn-deep": (
+        SigmoidBeliefNetwork((200, 200, 200), n_importance_samples=15, n_iter=60, **FIXED),
+        None,
+    ),
+}
+#: The BM's sampled score is slow, so it and its RBM share every tenth test row.
+THINNED = ("rbm-5-epochs", "bm-5-epochs")
+
+if __name__ == "__main__":
+    args = arguments(__doc__, RUNS)
+    train, test = load_bits(args.data / "density" / "mnist_sampled.npz", ["train", "test"])
+    header("Run", "Epochs", "Fit seconds", "Test log-likelihood (by reverse AIS)")
+    for name in args.parts:
+        model, n_steps = RUNS[name]
+        _, seconds = timed(model.fit, train.astype(np.float32))
+        scored = as_skbm(model) if name == "peer" else model
+        result = likelihood(scored, test[:: 10 if name in THINNED else 1], n_steps, n_draws=1000)[1]
+        row(name, getattr(model, "n_iter_", model.n_iter), f"{seconds:.1f}", result)

@@ -1,0 +1,80 @@
+"""The working state of one call of `fit`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import sqrt
+from typing import Any
+
+import numpy as np
+
+from skbm._core.network import Network
+from skbm._core.ops import Array, Noise
+from skbm._core.training import RowSource
+from skbm._data.encoding import Encoding
+from skbm._data.rows import Rows
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 128, 2**22
+
+
+@dataclass
+class Job:
+    """One call of fit: the data, and float32 copies of the parameters to work on."""
+
+    rows: Rows
+    encoding: Encoding
+    networks: list[Network]
+    rates: list[Array]
+    memory: dict[Any, Any]
+    source: Noise
+    partial: bool
+    gain: Array
+
+    def stream(self, rows: Rows) -> RowSource:
+        take = rows.stream(self.source.rng)
+        return lambda n_rows: self.encoding.for_training(take(n_rows))
+
+    def spread(self, n_rows: int, rows: Rows | None = None) -> Array:
+        """Encode up to `n_rows` rows that stand for `rows`, by default for all."""
+        rows = rows or self.rows
+        n_rows = min(n_rows, max(16, _SAMPLE_CELLS // self.encoding.units.width))
+        return self.encoding.for_training(rows.table.dense(rows.spread(n_rows)))
+
+    @cached_property
+    def sample(self) -> Array:
+        return self.spread(_SAMPLE_ROWS)
+
+    @property
+    def scarcity(self) -> float:
+        """How far the data falls short of pinning the couplings down; it sets weight decay."""
+        n_rows = max(self.rows.epoch_size, 10**4 if self.partial else 300)
+        width = self.encoding.units.width
+        return min(width / 100, max(1, sqrt(width / 100)) + 10 * width / n_rows) / n_rows
+
+    @cached_property
+    def centred_sample(self) -> Array:
+        deviations = self.sample - self.rates[0]
+        return np.where(np.isnan(deviations), 0, deviations)
+
+    @property
+    def variance(self) -> Array:
+        n_present = np.count_nonzero(self.sample == self.sample, axis=0).clip(1)
+        return (self.centred_sample**2).sum(axis=0) / n_present * self.gain**2
+
+
+def visible_rates(rows: Rows, encoding: Encoding) -> Array:
+    """Return each visible unit's mean over the cells that are present."""
+    units = encoding.units
+    total, present = np.zeros(units.width), np.zeros(units.width)
+    if units.continuous.all():
+        return total
+    for block, shares in rows.blocks():
+        values, shares = encoding.for_training(block), shares.astype(np.float32)
+        sums = shares @ values
+        if np.isnan(sums).any():
+            total += shares @ np.nan_to_num(values)
+            present += shares @ (values == values)
+        else:
+            total += sums
+            present += shares.sum()
+    mean = np.where(units.continuous, total, total.clip(max=present)) / present.clip(1e-12)
+    return units.smoothed(mean, min(rows.epoch_size, 10**5))
