@@ -10,9 +10,9 @@ SETS = [
     *("nltcs", "plants", "baudio", "jester", "accidents", "book"),
     *("adult", "connect4", "dna", "mushrooms", "nips", "ocr_letters"),
 ]
-N_STEPS, N_DRAWS = 3000, 500
+N_STEPS, N_DRAWS = 2000, 300
 #: Sampled scores cost milliseconds a row, so larger test sets are thinned evenly.
-MOST_SAMPLED_ROWS = 3000
+MOST_SAMPLED_ROWS = 2000
 
 
 def thinned(model, X):

@@ -240,3 +240,11 @@ def test_requests_past_a_limit_are_refused():
 def test_bad_parameter_arrays_are_refused(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+@every_estimator
+def test_numpy_scalars_are_fine_as_parameters(estimator):
+    plain = {"n_iter": 3, "batch_size": 50, "learning_rate": 0.1, "weight_decay": 0.01}
+    as_numpy = {name: np.array(value)[()] for name, value in plain.items()}
+    features = [quick(estimator, **params).fit_transform(NUMBERS) for params in (plain, as_numpy)]
+    assert_allclose(*features, atol=1e-5)

@@ -148,6 +148,14 @@ def test_a_first_chunk_may_lack_values(estimator):
     assert (filled["species"] == frame["species"][:200]).mean() > 0.9
 
 
+def test_a_first_chunk_may_cover_a_sliver_of_a_column():
+    X = clustered_numbers()[0]
+    model = rbm().partial_fit(X[X[:, 0].argsort()[290:310]])
+    for _ in range(60):
+        model.partial_fit(X)
+    assert_allclose(model.sample(2000).std(axis=0), X.std(axis=0), rtol=0.25)
+
+
 @pytest.mark.parametrize(
     ("values", "message"),
     [

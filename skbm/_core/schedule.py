@@ -23,12 +23,12 @@ Report = Callable[[int, float, float | None], None]
 class HeldOut:
     """The rows left to train on, and a way to score the model on the others.
 
-    `score` returns each held-out row's log-likelihood, and a standard error that they
-    all share.
+    `score` returns each held-out row's log-likelihood, the mean of some training rows',
+    and a standard error that they all share.
     """
 
     training_rows: RowSource
-    score: Callable[[], tuple[Array, float]]
+    score: Callable[[], tuple[Array, float, float]]
 
 
 class Run:
@@ -59,8 +59,8 @@ class Run:
             self.stretch(rows, n_updates, 1, 0)
             return
         trainer, last_check = self.trainer, int(_HELD_OUT_UNTIL * n_updates)
-        best, n_worse = None, 0
-        while self.n_updates < last_check and n_worse < _PATIENCE:
+        best, n_overfit, is_worse = None, 0, False
+        while self.n_updates < last_check and n_overfit < _PATIENCE:
             done = self.n_updates
             until = min(max(_FIRST_CHECK, int(_CHECK_SPACING * done)), last_check)
             share = 1 - until / n_updates
@@ -70,11 +70,12 @@ class Run:
                 check = _Check(*held_out.score(), until, trainer.snapshot())
             self._report(until, share * trainer.settings.rate, float(check.scores.mean()))
             if best is None or check.scores.mean() > best.scores.mean():
-                best, n_worse = check, 0
-            elif check.is_clearly_below(best):
-                n_worse += 1
+                best, n_overfit = check, 0
+            is_worse = check.is_clearly_below(best)
+            # If the training rows score lower too, the rate is to blame, and it is falling.
+            n_overfit += is_worse and check.training_score > best.training_score
         left = n_updates - self.n_updates
-        if best is None or not n_worse:
+        if best is None or not is_worse:
             self.stretch(rows, left, left / n_updates, 0)
         else:
             trainer.restore(best.parameters)
@@ -85,6 +86,7 @@ class Run:
 @dataclass
 class _Check:
     scores: Array
+    training_score: float
     stderr: float
     n_updates: int
     parameters: list[Array]

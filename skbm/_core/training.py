@@ -86,7 +86,8 @@ class Trainer:
     def run_round(self, take: RowSource, n_updates: int, rate_share: float) -> None:
         """Make `n_updates` updates at a share of the full rate."""
         settings, optimizers = self.settings, self._optimizers
-        rate = settings.rate * rate_share
+        # A NumPy float64 here would promote every product that it touches.
+        rate = float(settings.rate * rate_share)
         rows = take(n_updates * settings.batch_size)
         if self._continuous is not None:
             rows *= self.gain
@@ -102,7 +103,7 @@ class Trainer:
         if settings.weight_decay or settings.l1_penalty:
             for gradient in gradients:
                 optimizers[gradient.group].penalise(
-                    settings.weight_decay, settings.l1_penalty, rate * n_updates
+                    settings.weight_decay, settings.l1_penalty, rate * int(n_updates)
                 )
         if settings.sparsity is not None:
             target, strength = settings.sparsity

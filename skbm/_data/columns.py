@@ -32,6 +32,8 @@ class Column(NamedTuple):
     #: A unit that is not categorical holds ``(value - location) / scale``.
     location: float = 0.0
     scale: float = 1.0
+    #: A Gaussian column's scale as first measured, and the least that it may learn.
+    spread: float = 1.0
     least_scale: float = 1.0
     #: Training leaves out cells farther than this from `location`.
     reach: float = np.inf
@@ -84,9 +86,9 @@ def infer_columns(rows: Rows, visible_units: Any, known: Sequence[Column] = ()) 
             columns[at] = _categorical(column, at, rows)
         elif kind == "gaussian":
             _refuse_row_numbers(column, at, rows)
-            columns[at] = _gaussian(column, *spread().of(at))
+            columns[at] = gaussian_column(column, *spread().of(at))
         elif kind == "auto":
-            columns[at] = _binary(column, low, high)
+            columns[at] = binary_column(column, low, high)
         else:
             columns[at] = _named_binary(column, table.describe(at))
     _check_one_hot(rows, groups)
@@ -94,7 +96,7 @@ def infer_columns(rows: Rows, visible_units: Any, known: Sequence[Column] = ()) 
         codings = Counter((c.kind, c.levels[:2]) for c in columns.values())
         majority = codings.most_common(1)[0][0] if codings else ("bernoulli", (0.0, 1.0))
         columns |= {
-            at: _following(column, *majority) or _gaussian(column, *spread().of(at))
+            at: _following(column, *majority) or gaussian_column(column, *spread().of(at))
             for at, column in undecided
         }
     if not known and all(column.is_empty for column in columns.values()):
@@ -125,19 +127,26 @@ def _is_grey(rows: Rows, many_valued: Array, spread: Spread) -> bool:
     return bool(common_floor or (spread.off_mode[many_valued] < _RARE).sum() >= 3)
 
 
-def _gaussian(column: Column, location: float, scale: float, least: float, reach: float) -> Column:
+def gaussian_column(
+    column: Column, location: float, scale: float, least: float, reach: float
+) -> Column:
     return column._replace(
-        kind="gaussian", levels=(), location=location, scale=scale, least_scale=least, reach=reach
+        kind="gaussian",
+        levels=(),
+        location=location,
+        scale=scale,
+        spread=scale,
+        least_scale=least,
+        reach=reach,
     )
 
 
-def _binary(column: Column, off: float, on: float) -> Column:
+def binary_column(column: Column, off: float, on: float) -> Column:
     kind = "spin" if (off, on) == (-1, 1) else "bernoulli"
     location, scale = (0.0, 1.0) if kind == "spin" else (off, on - off)
-    return Column(
-        kind, column.low, column.high, column.between, (off, on), (), location, scale, scale,
-        guessed=column.guessed,
-    )  # fmt: skip
+    return column._replace(
+        kind=kind, levels=(off, on), location=location, scale=scale, least_scale=scale
+    )
 
 
 def _named_binary(column: Column, name: str) -> Column:
@@ -150,7 +159,7 @@ def _named_binary(column: Column, name: str) -> Column:
             f"{name} has values from {column.low:g} to {column.high:g}, but {column.kind} units "
             f"need every value to be {allowed}. Recode it, or use visible_units='auto'."
         )
-    return _binary(column, -1.0 if column.kind == "spin" else 0.0, 1.0)
+    return binary_column(column, -1.0 if column.kind == "spin" else 0.0, 1.0)
 
 
 def _following(column: Column, kind: str, levels: tuple[float, ...]) -> Column | None:
@@ -158,9 +167,9 @@ def _following(column: Column, kind: str, levels: tuple[float, ...]) -> Column |
     if column.is_empty:
         return column._replace(kind=kind) if column.guessed else column
     if kind in ("bernoulli", "spin") and column.low in levels:
-        return _binary(column, *levels)
+        return binary_column(column, *levels)
     if kind != "gaussian" and column.low in (0, 1):
-        return _binary(column, 0.0, 1.0)
+        return binary_column(column, 0.0, 1.0)
     return None
 
 
@@ -221,32 +230,3 @@ def _refuse_row_numbers(column: Column, at: int, rows: Rows) -> None:
                 f"{rows.table.describe(at)} numbers the rows, like an identifier. "
                 "Drop it, or make it 'gaussian' in visible_units."
             )
-
-
-def extended(old: Column, new: Column, name: str) -> Column:
-    """Return a fitted column, widened if need be to cover more data, which `new` describes."""
-    if old.is_empty or new.is_empty or old.group is not None:
-        return new if old.is_empty else old
-    if bool(old.labels) != bool(new.labels):
-        raise ValueError(f"{name} holds text in one part of the data and numbers in another.")
-    if old.kind == "categorical":
-        return with_levels(old, sorted({*(old.labels or old.levels), *(new.labels or new.levels)}))
-    if old.kind == "gaussian" and old.low < old.high:
-        return old
-    values = {old.low, old.high, new.low, new.high}
-    low, high = min(values), max(values)
-    seen: dict[str, Any] = {
-        "low": low,
-        "high": high,
-        "between": old.between or new.between or len(values) > 2,
-    }
-    if low == high or (
-        old.levels and ((values <= set(old.levels) and not new.between) or not old.guessed)
-    ):
-        return old._replace(**seen)
-    if new.kind == "gaussian" and new.low < new.high:
-        return new._replace(**seen)
-    if len(values) == 2 and old.guessed:
-        return _binary(old._replace(**seen), low, high)
-    scale = (high - low) / 2
-    return _gaussian(old._replace(**seen), low + scale, scale, scale / 4, np.inf)

@@ -31,12 +31,12 @@ _UPDATES_TO_SLOW_DOWN = 1000
 class Trainable(Model):
     """Adds training to a model."""
 
-    _default_optimizer: ClassVar[str]
     #: The peak rate of each optimiser, for batches of 100.
     _usual_rates: ClassVar[dict[str, float]]
     _momentum: ClassVar[float]
 
     visible_units: Any
+    algorithm: str
     learning_rate: Any
     n_iter: Any
     weight_decay: Any
@@ -68,6 +68,13 @@ class Trainable(Model):
     @abstractmethod
     def _automatic_decay(self, job: Job) -> float:
         """Return the weight decay for "auto"."""
+
+    @abstractmethod
+    def _default_optimizer(self, job: Job) -> str:
+        """Return the optimiser for "auto"."""
+
+    def _start_from_data(self, job: Job) -> None:
+        """Improve on the random initial parameters, in place."""
 
     def _lateral_layers(self, visible: Units) -> list[int]:
         """Return the layers whose units are coupled to each other."""
@@ -131,6 +138,8 @@ class Trainable(Model):
         job = None
         try:
             job = self._prepare(X, sample_weight, resume, partial)
+            if not resume:
+                self._start_from_data(job)
             with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
                 self._train(job)
                 self._commit(job)
@@ -162,7 +171,9 @@ class Trainable(Model):
             self.history_, self.n_iter_ = [], 0
         rows.table = encoding.aligned(table)
         warn_of_outliers(rows, encoding)
-        memory = deepcopy(self._memory) if resume and places is None else {}
+        memory = deepcopy(self._memory) if resume else {}
+        if places is not None:
+            memory = {"n_updates": memory.get("n_updates", 0)}
         source = Noise([self._seed, self.n_iter_])
         if not resume or places is not None:
             networks, rates = self._initial(encoding.units, visible_rates(rows, encoding), source)
@@ -199,7 +210,7 @@ class Trainable(Model):
             network.couplings.setdefault((layer, layer), np.zeros((width, width), np.float32))
 
     def _train(self, job: Job) -> None:
-        plan = Plan.of(vars(self), job.rows, self._default_optimizer, job.partial)
+        plan = Plan.of(vars(self), job.rows, self._default_optimizer(job), job.partial)
         usual_rate = plan.automatic_rate(
             self._usual_rates,
             job.centred_sample / job.encoding.units.span,
@@ -210,8 +221,8 @@ class Trainable(Model):
             self._momentum,
             usual_rate if self.learning_rate == "auto" else float(self.learning_rate),
             plan.batch_size,
-            self._automatic_decay(job) if self.weight_decay == "auto" else self.weight_decay,
-            getattr(self, "l1_penalty", 0.0),
+            self._automatic_decay(job) if self.weight_decay == "auto" else float(self.weight_decay),
+            float(getattr(self, "l1_penalty", 0.0)),
             self._sparsity(job),
         )
         trainer = Trainer(
@@ -239,13 +250,21 @@ class Trainable(Model):
         job.memory["n_updates"] = job.memory.get("n_updates", 0) + run.n_updates
         trainer.check_finite()
         self._finish(job, plan)
-        if settings.rate > 1.5 * usual_rate:
+        # Contrastive divergence does not aim at the likelihood, so it is not held to it.
+        bold = plan.optimizer == "whitened" and self.algorithm != "cd" and not job.partial
+        if bold or settings.rate > 1.5 * usual_rate:
             refuse_poor_likelihood(job, self._scores_in_user_units(job, job.sample)[0])
 
     def _held_out(self, job: Job, n_rows: int) -> HeldOut:
         training, held_out = job.rows.split(n_rows, job.source.rng)
-        visible = job.spread(n_rows, held_out)
-        return HeldOut(job.stream(training), lambda: self._scores_in_user_units(job, visible))
+        unseen = job.spread(n_rows, held_out)
+        visible = np.concatenate([unseen, job.spread(min(n_rows, 200), training)])
+
+        def score() -> tuple[Array, float, float]:
+            scores, stderr = self._scores_in_user_units(job, visible)
+            return scores[: len(unseen)], float(scores[len(unseen) :].mean()), stderr
+
+        return HeldOut(job.stream(training), score)
 
     def _scores_in_user_units(self, job: Job, visible: Array) -> tuple[Array, float]:
         scores, stderr = self._quick_scores(job, visible * job.gain)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skbm._core.ops import Array
-from skbm._data.columns import Column, with_levels
+from skbm._data.columns import Column, gaussian_column, with_levels
 from skbm._data.declarations import declared_kinds
 from skbm._data.encoding import Encoding
 from skbm._data.tables import Table
@@ -46,11 +46,13 @@ def given_encoding(
         elif kind == "categorical":
             raise ValueError(f"Column {at} is categorical, so `categories` must give its levels.")
         elif kind == "gaussian":
-            columns.append(Column(kind, -np.inf, np.inf, True, (), (), shift, size, size / 4))
+            unbounded = Column(kind, -np.inf, np.inf, between=True)
+            columns.append(gaussian_column(unbounded, shift, size, size / 4, np.inf))
         else:
             kind, off = ("spin", shift - size) if kind == "spin" else ("bernoulli", shift)
             on = shift + size
-            columns.append(Column(kind, off, on, False, (off, on), (), shift, size, size))
+            column = Column(kind, off, on, levels=(off, on))
+            columns.append(column._replace(location=shift, scale=size, least_scale=size))
     encoding = Encoding(columns)
     if encoding.units.width != n_units:
         raise ValueError(

@@ -44,6 +44,10 @@ class Job:
         return self.spread(_SAMPLE_ROWS)
 
     @property
+    def is_mostly_continuous(self) -> bool:
+        return bool(self.encoding.units.continuous.mean() > 0.5)
+
+    @property
     def scarcity(self) -> float:
         """How far the data falls short of pinning the couplings down; it sets weight decay."""
         n_rows = max(self.rows.epoch_size, 10**4 if self.partial else 300)

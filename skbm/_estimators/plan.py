@@ -10,7 +10,7 @@ import numpy as np
 from skbm._core.ops import Array
 from skbm._data.rows import Rows
 
-_BATCH_SIZE = 100
+_BATCH_SIZE, _GIBBS_STEPS = 100, 5
 _LEAST_ROWS_TO_WHITEN = 32
 _LEAST_HELD_OUT, _MOST_HELD_OUT = 10, 1000
 #: Multiplications that an automatic run may spend: about half a minute on one core.
@@ -37,13 +37,9 @@ class Plan:
 
         nominal = chosen("batch_size", _BATCH_SIZE)
         batch_size = min(nominal, max(rows.epoch_size, _LEAST_ROWS_TO_WHITEN))
-        n_gibbs_steps = chosen("n_gibbs_steps", 5 if parameters["n_iter"] == "auto" else 1)
-        # A rate that the user chose is taken to be for plain steps. Whitening pays only
-        # when there are rows enough to estimate it, and chains that keep up with its steps.
-        whitening_pays = nominal >= _LEAST_ROWS_TO_WHITEN and n_gibbs_steps > 1
-        if parameters["learning_rate"] != "auto" or (
-            optimizer == "whitened" and not whitening_pays
-        ):
+        # A rate that the user chose is taken to be for plain steps.
+        too_few_to_whiten = optimizer == "whitened" and nominal < _LEAST_ROWS_TO_WHITEN
+        if parameters["learning_rate"] != "auto" or too_few_to_whiten:
             optimizer = "sgd"
         n_held_out = min(
             int(parameters["validation_fraction"] * rows.n_observations), _MOST_HELD_OUT
@@ -52,7 +48,7 @@ class Plan:
         return cls(
             batch_size,
             chosen("n_chains", nominal if partial else batch_size),
-            n_gibbs_steps,
+            gibbs_steps(parameters),
             chosen("optimizer", optimizer),
             n_held_out if stops_early else 0,
             ceil(rows.epoch_size / batch_size),
@@ -74,6 +70,13 @@ class Plan:
             variance = _largest_variance(sample)
             rate /= max(1, (variance * n_hidden / 8) ** 0.25, variance / 10)
         return rate
+
+
+def gibbs_steps(parameters: Mapping[str, Any]) -> int:
+    """Return the Gibbs sweeps an update."""
+    if parameters["n_gibbs_steps"] != "auto":
+        return parameters["n_gibbs_steps"]
+    return _GIBBS_STEPS if parameters["n_iter"] == "auto" else 1
 
 
 def _largest_variance(centred: Array) -> float:

@@ -23,6 +23,7 @@ _QUICK_DRAWS = 50
 _INIT = 1.0
 _DECAY = 0.5
 _ACTIVE_UNITS = 10
+_PROTOTYPE_NORM, _ACTIVE_PROTOTYPES = 4.0, 2.0
 
 
 class DescriptionLength(NamedTuple):
@@ -51,7 +52,7 @@ class SigmoidBeliefNetwork(Generative):
 
     Parameters
     ----------
-    n_components : int or tuple of int, default=200
+    n_components : int or tuple of int, default=300
         Units in each hidden layer, nearest the data first. 0 is allowed if
         `autoregressive`: that is the fully visible belief network, whose likelihood is
         exact.
@@ -110,7 +111,6 @@ class SigmoidBeliefNetwork(Generative):
         "n_mean_field_iter": integer(0) | AUTO,
         "output_layers": one_of("top", "all"),
     }
-    _default_optimizer = "adam"
     _usual_rates: ClassVar = {"whitened": 5.0, "sgd": 2.0, "adam": 0.04}
     _momentum = 0.9
     _burn_in = 10
@@ -123,7 +123,7 @@ class SigmoidBeliefNetwork(Generative):
 
     def __init__(
         self,
-        n_components: int | tuple[int, ...] = 200,
+        n_components: int | tuple[int, ...] = 300,
         *,
         visible_units: Any = "auto",
         autoregressive: bool = False,
@@ -280,6 +280,31 @@ class SigmoidBeliefNetwork(Generative):
             generative.biases[high] += all_rates[low] @ coupling
             recognition.biases[low] += coupling @ all_rates[high]
         return [generative, recognition], all_rates
+
+    def _start_from_data(self, job: Job) -> None:
+        """For real values, begin each first-layer unit as a rare cause of one row.
+
+        From random weights a few units explain all that they can, and the rest never wake.
+        """
+        if not job.is_mostly_continuous or not self._hidden_sizes():
+            return
+        (generative, recognition), rates = job.networks, job.rates[1]
+        rows = np.nan_to_num(job.spread(len(rates)) - job.rates[0]) * job.encoding.units.continuous
+        rows = rows[np.arange(len(rates)) % len(rows)]
+        typical_norm = np.sqrt((rows**2).sum(axis=1).mean())
+        weights = rows.T * (_PROTOTYPE_NORM / max(typical_norm, _PROTOTYPE_NORM))
+        sparser = np.full_like(rates, min(_ACTIVE_PROTOTYPES / len(rates), 0.25))
+        field_for = generative.units[1].field_for
+        generative.biases[0] += generative.couplings[0, 1] @ (rates - sparser) - weights @ sparser
+        recognition.biases[1] -= (weights**2).sum(axis=0) / 2
+        for network in job.networks:
+            network.couplings[0, 1] += weights
+            network.biases[1] += field_for(sparser) - field_for(rates)
+        job.rates[1] = sparser
+
+    def _default_optimizer(self, job: Job) -> str:
+        # Adam's equal steps would soon erase the prototypes that are seldom used.
+        return "whitened" if job.is_mostly_continuous else "adam"
 
     def _lateral_layers(self, visible: Units) -> list[int]:
         return [0] if self.autoregressive else []

@@ -24,7 +24,7 @@ from skbm._data.writing import write_rows
 from skbm._estimators.base import Generative
 from skbm._estimators.job import Job
 from skbm._estimators.parameters import POSITIVE, integer, one_of
-from skbm._estimators.plan import Plan
+from skbm._estimators.plan import Plan, gibbs_steps
 from skbm.units import Bernoulli, Units
 
 _LOG2_MOST_CELLS = 33
@@ -43,16 +43,18 @@ _DECAY = 1.5
 class Undirected(Generative):
     """A Boltzmann machine of any layout."""
 
-    _default_optimizer = "whitened"
     _usual_rates: ClassVar = {"whitened": 2.0, "sgd": 1.0, "adam": 0.005}
     _momentum = 0.0
     _burn_in = 400
 
-    algorithm: str
     n_mean_field_iter: int
     n_temperatures: int
     sparsity_target: Any
     _anchors: list[Array]
+
+    def _default_optimizer(self, job: Job) -> str:
+        # Whitened steps are large, and need chains that keep up with them.
+        return "whitened" if gibbs_steps(vars(self)) > 1 else "sgd"
 
     def _masks(self, job: Job) -> dict[Pair, Array]:
         units = job.networks[0].units
@@ -82,7 +84,7 @@ class Undirected(Generative):
         if self.sparsity_target != "auto":
             return self.sparsity_target and (target, _FIRM_PULL)
         # A pull costs likelihood. On real values it buys better features.
-        pays = target < 0.5 and job.encoding.units.continuous.mean() > 0.5
+        pays = target < 0.5 and job.is_mostly_continuous
         return (target, _GENTLE_PULL) if pays else None
 
     def _automatic_decay(self, job: Job) -> float:
