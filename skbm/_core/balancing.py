@@ -14,11 +14,11 @@ from skbm._core.optimizers import Group, Optimizer
 from skbm._core.partition import Annealer
 
 _N_CHAINS_EACH, _N_STEPS = 24, 300
-_NEGLIGIBLE = 0.05
+_NEGLIGIBLE, _LARGE = 0.05, 1.0
 
 
 def balance(basins: Basins, data: States, source: Noise) -> bool:
-    """Take one Newton step on the basins' weights, in place; return whether one was needed.
+    """Take one Newton step on the basins' weights, in place; return whether another is due.
 
     `data` holds training rows with posterior samples of their hidden units.
     """
@@ -36,7 +36,7 @@ def balance(basins: Basins, data: States, source: Noise) -> bool:
     if abs(change).max() < _NEGLIGIBLE:
         return False
     _shift_weights(basins.network, basins.rates, counts / counts.sum(), change, source)
-    return True
+    return bool(abs(change).max() > _LARGE)
 
 
 def _shift_weights(

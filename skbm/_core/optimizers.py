@@ -12,6 +12,8 @@ from skbm._core.ops import Array, Noise
 _RANK = 32
 _FLOOR = 0.25
 _BIAS_GAIN = 0.5
+#: Lateral couplings freeze chains more readily than the others, so they move more slowly.
+_LATERAL_GAIN = 0.25
 _QUIET = 12.0
 _ADAM_MEMORY, _ADAM_EPSILON = 0.99, 1e-5
 
@@ -153,7 +155,7 @@ class Optimizer:
             gradient = self._adam(pair, gradient, learn) * self._inverse_spans.get(right, 1)
             gradient *= np.reshape(self._inverse_spans.get(left, 1), (-1, 1))
         if left == right:
-            gradient = (gradient + gradient.T) / 2
+            gradient = (gradient + gradient.T) * (_LATERAL_GAIN / 2)
         return gradient if mask is None else gradient * mask
 
     def _move(self, pair: Pair, change: Array) -> None:

@@ -59,7 +59,7 @@ class Run:
             self.stretch(rows, n_updates, 1, 0)
             return
         trainer, last_check = self.trainer, int(_HELD_OUT_UNTIL * n_updates)
-        best, n_overfit, is_worse = None, 0, False
+        best, n_overfit, overfits = None, 0, False
         while self.n_updates < last_check and n_overfit < _PATIENCE:
             done = self.n_updates
             until = min(max(_FIRST_CHECK, int(_CHECK_SPACING * done)), last_check)
@@ -71,11 +71,11 @@ class Run:
             self._report(until, share * trainer.settings.rate, float(check.scores.mean()))
             if best is None or check.scores.mean() > best.scores.mean():
                 best, n_overfit = check, 0
-            is_worse = check.is_clearly_below(best)
             # If the training rows score lower too, the rate is to blame, and it is falling.
-            n_overfit += is_worse and check.training_score > best.training_score
+            overfits = check.is_clearly_below(best) and check.training_score > best.training_score
+            n_overfit += overfits
         left = n_updates - self.n_updates
-        if best is None or not is_worse:
+        if best is None or not overfits:
             self.stretch(rows, left, left / n_updates, 0)
         else:
             trainer.restore(best.parameters)

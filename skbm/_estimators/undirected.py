@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from skbm._core import partition
+from skbm._core import ops, partition
 from skbm._core.balancing import balance
 from skbm._core.basins import Basins
 from skbm._core.enumeration import Enumeration
@@ -31,7 +31,7 @@ _LOG2_MOST_CELLS = 33
 _TOLERANCE = 0.015
 #: Doubt about log Z, in nats, beyond which models can no longer be ranked by it.
 _DOUBT = 0.5
-_BALANCING_ROWS, _BALANCING_ROUNDS = 2000, 3
+_BALANCING_ROWS, _BALANCING_ROUNDS = 2000, 8
 _LEAST_SWEEPS_TO_BALANCE = 300_000
 _QUICK_CHAINS, _QUICK_STEPS = 32, 300
 _LEAST_ACTIVITY, _ACTIVE_UNITS = 0.1, 40
@@ -119,10 +119,14 @@ class Undirected(Generative):
 
     def _quick_scores(self, job: Job, visible: Array) -> tuple[Array, float]:
         machine = self._training_machine(job)
-        log_z = Annealer(
-            Basins.whole(machine.network, machine.rates, machine.variance), self._seed
-        ).estimate(_QUICK_CHAINS, _QUICK_STEPS)
-        return machine.rough_log_weights(visible) - log_z.value, log_z.stderr
+        whole = Basins.whole(machine.network, machine.rates, machine.variance)
+        log_z, stderr, _ = Annealer(whole, self._seed).estimate(_QUICK_CHAINS, _QUICK_STEPS)
+        log_weights = machine.rough_log_weights(visible)
+        if not job.encoding.units.continuous.any() and np.isin(visible, (-1, 0, 1)).all():
+            # A short run can miss modes, but distinct rows cannot have more than all the mass.
+            distinct = np.unique(np.packbits(visible > 0, axis=1), axis=0, return_index=True)[1]
+            log_z = max(log_z, float(ops.log_sum_exp(log_weights[distinct])))
+        return log_weights - log_z, stderr
 
     def _inference_for(
         self, networks: list[Network], rates: list[Array], variance: Array
