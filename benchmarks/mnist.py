@@ -1,4 +1,4 @@
-"""Test log-likelihood on stochastically binarised MNIST. Settings were chosen on its validation split."""
+"""Test log-likelihood on binarised MNIST, with settings chosen on its validation split."""
 
 import numpy as np
 from common import arguments, as_skbm, header, likelihood, load_bits, row, timed
@@ -7,13 +7,13 @@ from sklearn.neural_network import BernoulliRBM
 from skbm import BoltzmannMachine, RestrictedBoltzmannMachine, SigmoidBeliefNetwork
 
 FIXED = {"early_stopping": False, "random_state": 0}
-LONG = {"n_gibbs_steps": 3, "weight_decay": 2e-5, **FIXED}
+LONG = {"n_gibbs_steps": 3, "weight_decay": 1e-4, **FIXED}
 #: Each model, and the annealing steps that score it.
 RUNS = {
     "peer": (BernoulliRBM(500, batch_size=100, learning_rate=0.05, random_state=0), 3000),
     "rbm-quick": (RestrictedBoltzmannMachine(500, n_iter=1, **FIXED), 3000),
     "rbm-default": (RestrictedBoltzmannMachine(500, random_state=0), 10_000),
-    "rbm-long": (RestrictedBoltzmannMachine(500, n_iter=120, **LONG), 20_000),
+    "rbm-long": (RestrictedBoltzmannMachine(500, n_iter=90, l1_penalty=3e-5, **LONG), 15_000),
     "rbm-5-epochs": (RestrictedBoltzmannMachine(500, n_iter=5, **LONG), 3000),
     "bm-5-epochs": (BoltzmannMachine(500, n_iter=5, n_mean_field_iter=5, **LONG), 3000),
     "rbm-16": (
@@ -31,11 +31,13 @@ THINNED = ("rbm-5-epochs", "bm-5-epochs")
 
 if __name__ == "__main__":
     args = arguments(__doc__, RUNS)
-    train, test = load_bits(args.data / "density" / "mnist_sampled.npz", ["train", "test"])
+    train, valid, test = load_bits(args.data / "density" / "mnist_sampled.npz")
     header("Run", "Epochs", "Fit seconds", "Test log-likelihood (by reverse AIS)")
     for name in args.parts:
         model, n_steps = RUNS[name]
-        _, seconds = timed(model.fit, train.astype(np.float32))
+        # Like the published models that it is set against, the long run sees all 60,000 rows.
+        rows = np.vstack([train, valid]) if name == "rbm-long" else train
+        _, seconds = timed(model.fit, rows.astype(np.float32))
         scored = as_skbm(model) if name == "peer" else model
         result = likelihood(scored, test[:: 10 if name in THINNED else 1], n_steps, n_draws=1000)[1]
         row(name, getattr(model, "n_iter_", model.n_iter), f"{seconds:.1f}", result)

@@ -2,6 +2,7 @@
 
 import pickle
 import pickletools
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -62,3 +63,16 @@ def test_fitted_attributes_rebuild_the_model(model):
     rebuilt = type(model).from_parameters(**{name: getattr(model, f"{name}_") for name in names})
     rows = FRAME.dropna()[:20]
     assert_allclose(rebuilt.score_samples(np.asarray(rows)), model.score_samples(rows), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parent.glob("saved/*.pickle")), ids=lambda path: path.stem
+)
+def test_models_saved_by_each_release_still_work(path):
+    """Each file holds a model, some rows, and the features and scores that it gave then."""
+    model, cells, features, scores = pickle.loads(path.read_bytes())
+    rows = pd.DataFrame(cells, columns=model.feature_names_in_)
+    assert_allclose(model.transform(rows), features, atol=1e-6)
+    assert_allclose(model.score_samples(rows), scores, atol=1e-6)
+    assert model.sample(2).columns.equals(rows.columns)
+    assert not np.allclose(model.partial_fit(rows).transform(rows), features)

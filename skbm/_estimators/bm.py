@@ -56,9 +56,7 @@ class BoltzmannMachine(Undirected):
         Most mean-field sweeps.
     {chains}
     {sparsity_target}
-    l1_penalty : float, default=0.0
-        Adds this times the absolute couplings to the mean loss. With "exact" and
-        "pseudolikelihood", weak couplings become exactly zero.
+    {l1_penalty}
     {training}
 
     Attributes

@@ -23,6 +23,10 @@ n_temperatures : int, default=8
 sparsity_target : float, "auto" or None, default="auto"
     Mean activity that hidden units start at and are pulled toward. "auto" starts about
     40 of them active (a tenth to a half), and pulls gently if most columns are Gaussian.""",
+    "l1_penalty": """\
+l1_penalty : float, default=0.0
+    Adds this times the absolute couplings to the mean loss. Only the algorithms that
+    use L-BFGS reach exact zeros.""",
     "training": """\
 learning_rate : float or "auto", default="auto"
     Peak step size for the mean gradient of a batch. It falls to zero during `fit`.

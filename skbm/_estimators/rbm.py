@@ -35,6 +35,7 @@ class RestrictedBoltzmannMachine(Undirected):
     n_mean_field_iter : int, default=20
         Most mean-field sweeps, for rows with missing cells.
     {sparsity_target}
+    {l1_penalty}
     {training}
 
     Attributes
@@ -72,6 +73,7 @@ class RestrictedBoltzmannMachine(Undirected):
         n_temperatures: int = 8,
         n_mean_field_iter: int = 20,
         sparsity_target: float | str | None = "auto",
+        l1_penalty: float = 0.0,
         learning_rate: float | str = "auto",
         optimizer: str = "auto",
         batch_size: int | str = "auto",
