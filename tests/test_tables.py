@@ -13,7 +13,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from skbm import BoltzmannImputer, RestrictedBoltzmannMachine
+from skbm import BoltzmannImputer, RestrictedBoltzmannMachine, SigmoidBeliefNetwork
 
 every_estimator = pytest.mark.parametrize("estimator", ESTIMATORS)
 
@@ -25,7 +25,7 @@ def rbm(**params):
 @every_estimator
 def test_samples_come_back_as_a_frame_like_the_data(estimator):
     frame = with_holes(animals())
-    model = quick(estimator, n_iter=200).fit(frame)
+    model = quick(estimator, 32, n_iter=200).fit(frame)
     kinds = ["categorical", "gaussian", "gaussian", "bernoulli", "categorical", "categorical"]
     assert model.visible_units_.tolist() == kinds
     samples = model.sample(1000)
@@ -42,7 +42,7 @@ def test_samples_come_back_as_a_frame_like_the_data(estimator):
 def test_imputation_fills_holes_and_nothing_else(estimator):
     complete = animals().set_axis(np.arange(400)[::-1] * 3)
     frame = with_holes(complete)
-    filled = quick(estimator, n_iter=200).fit(frame).impute(frame)
+    filled = quick(estimator, 32, n_iter=200).fit(frame).impute(frame)
     assert filled.dtypes.equals(frame.dtypes)
     assert filled.notna().all(axis=None)
     pd.testing.assert_frame_equal(filled.mask(frame.isna()), frame)
@@ -177,7 +177,8 @@ def test_training_marginalises_holes(estimator):
     """Filling holes with means would shrink the spread and the correlations."""
     X = clustered_numbers(1500)[0]
     holed = np.where(np.random.default_rng(0).random(X.shape) < 0.5, np.nan, X)
-    samples = quick(estimator, n_iter=150).fit(holed).sample(4000)
+    layers = (8, 8) if estimator is SigmoidBeliefNetwork else 8
+    samples = quick(estimator, layers, n_iter=150).fit(holed).sample(4000)
     assert_allclose(samples.std(axis=0), X.std(axis=0), rtol=0.15)
     assert_allclose(np.corrcoef(samples.T), np.corrcoef(X.T), atol=0.17)
 

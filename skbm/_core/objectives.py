@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skbm._core import ops
 from skbm._core.annealing import Path
 from skbm._core.mean_field import mean_field
 from skbm._core.network import Network, Pair, States
@@ -156,12 +157,27 @@ class Contrastive(Objective):
         return self._gradients
 
     def _fill_holes(self, batch: Array, missing: Array, n_sweeps: int, source: Noise) -> None:
-        rows = np.arange(len(batch)) % len(self.chains[0])
+        rows = self._matching_chains(batch, missing)
         for state, chain in zip(self._data, self.chains, strict=True):
             state[...] = chain[rows]
         np.copyto(self._data[0], batch, where=~missing)
         for _ in range(n_sweeps):
             sweep(self.network, self._data, self.network.free(missing), source)
+
+    def _matching_chains(self, batch: Array, missing: Array) -> Array:
+        """Draw a chain for each row, in proportion to how well it predicts the observed cells.
+
+        That puts the row in the right mode, which a few clamped sweeps would not. A row
+        keeps its own chain as often as those odds allow.
+        """
+        field, n_chains = self.network.full_field(0, self.chains), len(self.chains[0])
+        log_odds = np.where(missing, 0, batch) @ field.T
+        log_odds -= (~missing).astype(np.float32) @ self.network.units[0].log_normalizer(field).T
+        odds = ops.softmax(log_odds) * n_chains
+        rows = np.arange(len(batch))
+        keeps = odds[rows, rows % n_chains] > self.source.rng.random(len(rows))
+        others = np.log((odds - 1).clip(1e-9)) + self.source.gumbel(odds.shape)
+        return np.where(keeps, rows % n_chains, others.argmax(axis=1))
 
     def _infer_hidden(self, batch: Array) -> None:
         """Fill in the hidden layers of complete rows with posterior means or samples."""

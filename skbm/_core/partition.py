@@ -117,7 +117,7 @@ class Annealer:
     def _log_estimates(
         self, goals: Array, n_steps: int, reverse: bool, source: Noise
     ) -> tuple[Array, Array]:
-        """Return each chain's log estimate of Z (in reverse, of 1 / Z), and if it is at its goal."""
+        """Return each chain's log estimate of Z (in reverse, of 1 / Z), and if it arrived."""
         basins = self.basins
         path, betas = basins.path(goals), np.linspace(0, 1, n_steps + 1)
         states = path.start(basins.observed, len(goals), source)

@@ -46,7 +46,7 @@ class Rows:
         for block in ops.blocks(len(self.index), len(self.low), cells):
             yield self.table.dense(self.index[block]), shares[block]
 
-    def spread(self, n_rows: int, offset: float = 0.5) -> Array:
+    def spread(self, n_rows: int, offset: float | Array = 0.5) -> Array:
         """Return `n_rows` row numbers at even steps through the cumulative weight."""
         cumulative = self.weights.cumsum()
         points = (np.arange(n_rows) + offset) * (cumulative[-1] / n_rows)
@@ -59,10 +59,8 @@ class Rows:
         def take(n_rows: int) -> Array:
             nonlocal queue
             while len(queue) < n_rows:
-                epochs = np.tile(
-                    self.spread(self.epoch_size, rng.random()),
-                    (max(1, _LEAST_SHUFFLE // self.epoch_size), 1),
-                )
+                offsets = rng.random((max(1, _LEAST_SHUFFLE // self.epoch_size), 1))
+                epochs = self.spread(self.epoch_size, offsets)
                 queue = np.concatenate([queue, rng.permuted(epochs, axis=1).ravel()])
             taken, queue = queue[:n_rows], queue[n_rows:]
             return self.table.dense(taken)

@@ -30,7 +30,7 @@ def warn_of_outliers(rows: Rows, encoding: Encoding) -> None:
 
 def refuse_dead_features(visible: Array, hidden: Array) -> None:
     stuck = (hidden.max(axis=0) < 1e-4) | (hidden.min(axis=0) > 1 - 1e-4)
-    if not np.isfinite(hidden).all() or (stuck.mean() > 0.9 and (visible[1:] > visible[0]).any()):
+    if not np.isfinite(hidden).all() or (stuck.all() and (visible[1:] > visible[0]).any()):
         raise DivergenceError("the hidden units are stuck on or off for every row")
 
 

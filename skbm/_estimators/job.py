@@ -52,7 +52,9 @@ class Job:
         """How far the data falls short of pinning the couplings down; it sets weight decay."""
         n_rows = max(self.rows.epoch_size, 10**4 if self.partial else 300)
         width = self.encoding.units.width
-        return min(width / 100, max(1, sqrt(width / 100)) + 10 * width / n_rows) / n_rows
+        scarcity = min(width / 100, max(1, sqrt(width / 100)) + 10 * width / n_rows) / n_rows
+        # Very sparse columns give so little gradient that the usual decay would erase all.
+        return min(scarcity, 0.07 * float(np.mean(self.centred_sample**2)))
 
     @cached_property
     def centred_sample(self) -> Array:
