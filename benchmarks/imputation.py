@@ -15,7 +15,7 @@ from statsmodels.datasets import anes96
 
 from skbm import BoltzmannImputer, RestrictedBoltzmannMachine
 
-SEEDS = range(3)
+SEEDS = range(2)
 
 
 def tables():

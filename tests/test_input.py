@@ -248,3 +248,9 @@ def test_numpy_scalars_are_fine_as_parameters(estimator):
     as_numpy = {name: np.array(value)[()] for name, value in plain.items()}
     features = [quick(estimator, **params).fit_transform(NUMBERS) for params in (plain, as_numpy)]
     assert_allclose(*features, atol=1e-5)
+
+
+def test_rare_flags_beside_counts_and_a_common_flag_stay_binary():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.poisson(1, (500, 10)), rng.random((500, 2)) < [0.5, 0.03]])
+    assert rbm(n_iter=1).fit(X).visible_units_[-2:].tolist() == ["bernoulli"] * 2

@@ -9,9 +9,9 @@ import numpy as np
 
 from skbm._core.ops import Array
 from skbm._data.declarations import declared_kinds
+from skbm._data.refusals import check_one_hot, refuse_free_text, refuse_row_numbers
 from skbm._data.rows import Rows
 from skbm._data.spread import Spread, has_values_between, measure_spread
-from skbm._data.tables import DATE_ADVICE, Table, looks_like_dates
 
 MOST_CATEGORIES = 1000
 _RARE = 0.1
@@ -85,13 +85,14 @@ def infer_columns(rows: Rows, visible_units: Any, known: Sequence[Column] = ()) 
         elif kind == "categorical":
             columns[at] = _categorical(column, at, rows)
         elif kind == "gaussian":
-            _refuse_row_numbers(column, at, rows)
+            if column.guessed:
+                refuse_row_numbers(rows, at)
             columns[at] = gaussian_column(column, *spread().of(at))
         elif kind == "auto":
             columns[at] = binary_column(column, low, high)
         else:
             columns[at] = _named_binary(column, table.describe(at))
-    _check_one_hot(rows, groups)
+    check_one_hot(rows, groups)
     if undecided:
         codings = Counter((c.kind, c.levels[:2]) for c in columns.values())
         majority = codings.most_common(1)[0][0] if codings else ("bernoulli", (0.0, 1.0))
@@ -104,23 +105,14 @@ def infer_columns(rows: Rows, visible_units: Any, known: Sequence[Column] = ()) 
     return [columns[at] for at in range(len(kinds))]
 
 
-def _check_one_hot(rows: Rows, groups: dict[int, int]) -> None:
-    for first in set(groups.values()):
-        members = [at for at, group in groups.items() if group == first]
-        if any((abs(block[:, members].sum(axis=1) - 1.0) > 0).any() for block, _ in rows.blocks()):
-            raise ValueError(
-                f"{rows.table.describe(first)} starts a one-hot block, but not every row of that "
-                "block has a single 1. Include all its columns (OneHotEncoder with drop=None)."
-            )
-
-
 def _is_grey(rows: Rows, many_valued: Array, spread: Spread) -> bool:
     """Whether the table is like pixels or counts.
 
     There, a nearly constant column shows two values only by chance, and the next
     fold may show a third.
     """
-    if rows.table.labels:
+    flags = ~many_valued & (spread.off_mode >= _RARE)
+    if rows.table.labels or flags.sum() > many_valued.sum() / 20:
         return False
     floors = rows.low[many_valued]
     common_floor = len(floors) >= 8 and np.mean(floors == np.median(floors)) > 0.5
@@ -180,7 +172,7 @@ def _categorical(column: Column, at: int, rows: Rows) -> Column:
     levels = np.unique(values[present]).astype(float)
     labels = [table.labels[at][int(code)] for code in levels] if at in table.labels else []
     if column.guessed and labels and at not in table.categorical:
-        _refuse_free_text(labels, int(rows.copies[present].sum()), at, table)
+        refuse_free_text(labels, int(rows.copies[present].sum()), at, table)
     if len(levels) > MOST_CATEGORIES:
         raise ValueError(
             f"{table.describe(at)} has {len(levels)} categories; the limit is {MOST_CATEGORIES}. "
@@ -194,39 +186,3 @@ def with_levels(column: Column, categories: list[Any]) -> Column:
         levels = tuple(map(float, range(len(categories))))
         return column._replace(kind="categorical", levels=levels, labels=tuple(categories))
     return column._replace(kind="categorical", levels=tuple(categories))
-
-
-def _refuse_free_text(labels: list[str], n_cells: int, at: int, table: Table) -> None:
-    if len(labels) > 2 and looks_like_dates(labels):
-        raise ValueError(f"{table.describe(at)} holds dates. {DATE_ADVICE}")
-    words = [label for label in labels if not _is_number(label)]
-    if len(labels) > 20 and len(words) <= len(labels) // 10:
-        raise ValueError(
-            f"{table.describe(at)} holds numbers stored as text"
-            + (f", beside {words[:3]}" if words else "")
-            + ". Convert it to numbers, with NaN for missing cells (na_values in read_csv), "
-            "or make it 'categorical' in visible_units."
-        )
-    if len(labels) > (n_cells / 2 if n_cells >= 60 else max(9, 0.9 * n_cells)):
-        raise ValueError(
-            f"{table.describe(at)} has {len(labels)} different texts in {n_cells} cells, like an "
-            "identifier or free text. Drop it, or make it 'categorical' in visible_units."
-        )
-
-
-def _is_number(text: str) -> bool:
-    return text.strip().lstrip("+-").replace(".", "", 1).isdigit()
-
-
-def _refuse_row_numbers(column: Column, at: int, rows: Rows) -> None:
-    """Refuse a frame's column of whole numbers that are packed too tightly never to repeat."""
-    n_rows = len(rows.index)
-    if not column.guessed or rows.table.names is None or n_rows < 50:
-        return
-    if n_rows - 1 <= column.high - column.low < 3 * n_rows and column.low.is_integer():
-        values: Array = rows.table.dense((rows.index, slice(at, at + 1)))
-        if (values == values.round()).all() and len(np.unique(values)) == n_rows:
-            raise ValueError(
-                f"{rows.table.describe(at)} numbers the rows, like an identifier. "
-                "Drop it, or make it 'gaussian' in visible_units."
-            )

@@ -20,7 +20,7 @@ _LEAST_SCALE, _LEAST_SCALE_PER_MODE = 0.15, 0.5
 class Spread:
     """One entry a column."""
 
-    #: Share of the values that differ from the median.
+    #: Share of the rows whose value differs from the median.
     off_mode: Array
     location: Array
     scale: Array
@@ -97,4 +97,4 @@ def measure_spread(rows: Rows, between: Array) -> Spread:
     least = scale * (_LEAST_SCALE + _LEAST_SCALE_PER_MODE * (1 - off_mode))
     least = np.clip(0.6 * spacing, least, np.maximum(least, 0.65 * scale))
     location = np.where(np.isnan(median), low, median + unit * mean)
-    return Spread(off_mode, location, scale, least, reach)
+    return Spread((n_below + n_above) / ordered.shape[1], location, scale, least, reach)
