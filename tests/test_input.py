@@ -89,8 +89,9 @@ def test_the_total_weight_neither_starves_nor_stalls(total):
 
 
 def test_relative_weights_set_the_distribution():
-    model = rbm(n_iter=2000).fit([[0, 0], [1, 1]], sample_weight=[0.2, 0.8])
-    assert_allclose(np.exp(model.score_samples([[0, 0], [1, 1]])), [0.2, 0.8], atol=0.04)
+    rows, weights = [[0, 0], [0, 1], [1, 0], [1, 1]], [0.2, 0.1, 0.05, 0.65]
+    model = rbm(n_iter="auto").fit(rows, sample_weight=weights)
+    assert_allclose(np.exp(model.score_samples(rows)), weights, atol=0.02)
 
 
 def test_auto_decides_by_value():

@@ -68,11 +68,13 @@ def test_an_estimate_that_stays_poor_says_so(monkeypatch):
         glass.set_params(random_state=0).score(np.eye(200))
 
 
-def test_modes_of_a_trained_model_keep_their_weights():
+@pytest.mark.parametrize("params", [{}, {"n_iter": 30}, {"n_iter": 20, "algorithm": "pt"}])
+def test_training_and_sampling_keep_the_weights_of_separated_modes(params):
     rng = np.random.default_rng(0)
     X = (rng.random((3000, 1)) < 0.8) ^ (rng.random((3000, 60)) < 0.05)
-    model = quick(RestrictedBoltzmannMachine, 12, algorithm="pt").fit(X)
+    model = RestrictedBoltzmannMachine(12, random_state=0, **params).fit(X)
     on = model.sample(20_000, random_state=0).mean(axis=1) > 0.5
+    assert on.mean() == pytest.approx(0.8, abs=0.05)
     exact = model.log_partition().value
     assert model.log_partition(method="ais").value == pytest.approx(exact, abs=0.05)
     with pytest.MonkeyPatch.context() as patch:

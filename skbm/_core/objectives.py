@@ -22,6 +22,8 @@ _CLAMPED_SWEEPS = 5
 _SLOPE_ROWS = 48
 _MEAN_FIELD_TOLERANCE = 0.02
 _STEPS_BETWEEN_OVERHAULS = 50
+#: Chains are stuck if they keep this correlation from one overhaul to the next.
+_STUCK = 0.2
 _LEAST_JUMPERS, _JUMP_WORK, _JUMP_STEPS = 32, 4e6, 50
 
 
@@ -107,9 +109,7 @@ class Contrastive(Objective):
         self._start_chains()
         self._missing: Array | None = None
         self._n_steps = 0
-        # With one sweep an update the user has asked for speed, and jumps would double the cost.
-        jumps = settings.algorithm == "pcd" and settings.n_gibbs_steps > 1
-        self._overhauls = jumps or settings.algorithm == "pt"
+        self._last_seen = self.chains[0] - rates[0]
 
     def _start_chains(self) -> None:
         saved = self.memory.get("chains")
@@ -131,7 +131,7 @@ class Contrastive(Objective):
     def gradients(self, batch: Array, missing: Array | None) -> Sequence[Gradient]:
         self._missing = missing
         self._n_steps += 1
-        if self._overhauls and self._n_steps % _STEPS_BETWEEN_OVERHAULS == 0:
+        if self._n_steps % _STEPS_BETWEEN_OVERHAULS == 0 and self._overhaul_pays():
             self._overhaul_chains()
         n_sweeps, chain_noise = self.settings.n_gibbs_steps, self.source
         if missing is not None:
@@ -206,6 +206,14 @@ class Contrastive(Objective):
         self._ladder.step(self._path, self.source, n_sweeps)
         for chain, rungs in zip(self.chains, self._ladder.states, strict=True):
             chain[...] = rungs[-1]
+
+    def _overhaul_pays(self) -> bool:
+        settings = self.settings
+        if settings.algorithm != "pcd" or settings.n_gibbs_steps > 1:
+            return settings.algorithm != "cd"
+        # With one sweep an update a jump would double the cost, so it waits for stuck chains.
+        before, self._last_seen = self._last_seen, self.chains[0] - self.rates[0]
+        return bool(np.vdot(before, self._last_seen) > _STUCK * np.vdot(before, before))
 
     def _overhaul_chains(self) -> None:
         """Now and then, respace the ladder or let persistent chains jump between modes."""

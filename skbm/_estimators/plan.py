@@ -68,7 +68,7 @@ class Plan:
         if self.optimizer == "sgd":
             # Curvature grows with the leading variance, and with the units that feel it.
             variance = _largest_variance(sample)
-            rate /= max(1, (variance * n_hidden / 8) ** 0.25, variance / 10)
+            rate /= max(1, (variance * n_hidden / 8) ** 0.25, variance / 1.2)
         return rate
 
 

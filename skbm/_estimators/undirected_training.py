@@ -20,7 +20,9 @@ from skbm._estimators.plan import Plan, gibbs_steps
 from skbm.units import Bernoulli, Units
 
 _BALANCING_ROWS, _BALANCING_ROUNDS = 2000, 8
-_LEAST_SWEEPS_TO_BALANCE = 300_000
+_LEAST_SWEEPS, _AMPLE_CHAIN_SWEEPS = 150, 300_000
+#: Chains stick if they keep this correlation with their start after this many sweeps.
+_STICKY, _STICKY_SWEEPS = 0.5, 25
 _QUICK_CHAINS, _QUICK_STEPS = 32, 300
 _LEAST_ACTIVITY, _ACTIVE_UNITS = 0.1, 40
 _FIRM_PULL, _GENTLE_PULL = 2.0, 0.1
@@ -125,9 +127,7 @@ class TrainableMachine(Generative):
         return replace(super()._inference(dtype), anchors=self._anchors)
 
     def _finish(self, job: Job, plan: Plan) -> None:
-        # A chunk says little about the weights, and a short run would be dwarfed by this.
-        n_sweeps = job.memory["n_updates"] * plan.n_chains * plan.n_gibbs_steps
-        if job.partial or n_sweeps < _LEAST_SWEEPS_TO_BALANCE:
+        if not self._needs_balancing(job, plan):
             return
         rows = job.spread(_BALANCING_ROWS) * job.gain
         for _ in range(_BALANCING_ROUNDS):
@@ -138,6 +138,19 @@ class TrainableMachine(Generative):
             if len(basins) == 1 or not balance(basins, data, job.source):
                 break
         job.memory["anchors"] = [member[4 * SCOUTS :] for member in basins.members]
+
+    def _needs_balancing(self, job: Job, plan: Plan) -> bool:
+        """Long runs can afford the survey of modes; middling ones get it if chains stick."""
+        n_sweeps = job.memory["n_updates"] * plan.n_gibbs_steps
+        # A chunk says little about the weights of modes.
+        if job.partial or n_sweeps < _LEAST_SWEEPS:
+            return False
+        if n_sweeps * plan.n_chains >= _AMPLE_CHAIN_SWEEPS:
+            return True
+        start = job.centred_sample[::4] * job.gain
+        machine = self._training_machine(job)
+        end = machine.gibbs(job.sample[::4] * job.gain, _STICKY_SWEEPS, job.source)[0]
+        return bool(np.vdot(start, end - end.mean(axis=0)) > _STICKY * np.vdot(start, start))
 
     def _training_machine(self, job: Job) -> Machine:
         """Return a quick view of the job's network as it stands."""
