@@ -1,12 +1,12 @@
 """How far the estimated likelihoods can be trusted, on trained models."""
 
 import numpy as np
-from common import arguments, header, load_bits, row, timed
+from common import arguments, cpu_timed, header, load_bits, row
 from scipy.special import entr
 
 from skbm import BoltzmannMachine, RestrictedBoltzmannMachine
 
-SETS = ["plants", "mushrooms", "dna"]
+SETS = ["mushrooms", "dna"]
 
 
 def load(folder, name):
@@ -19,7 +19,9 @@ def log_z(folder):
     for name in SETS:
         model = RestrictedBoltzmannMachine(20, random_state=0).fit(load(folder, name)[0])
         exact = model.log_partition(method="exact").value
-        runs = [timed(model.log_partition, method="ais", random_state=seed) for seed in range(15)]
+        runs = [
+            cpu_timed(model.log_partition, method="ais", random_state=seed) for seed in range(15)
+        ]
         errors, stated = np.transpose([(abs(run.value - exact), run.stderr) for run, _ in runs])
         cells = np.sqrt(np.mean(errors**2)), errors.max()
         seconds = np.mean([seconds for _, seconds in runs])

@@ -38,6 +38,13 @@ def timed(function, *args, **kwargs):
     return result, time.perf_counter() - start
 
 
+def cpu_timed(function, *args, **kwargs):
+    """For long fits: with one BLAS thread, this is the time on an idle core."""
+    start = time.process_time()
+    result = function(*args, **kwargs)
+    return result, time.process_time() - start
+
+
 def as_skbm(peer):
     """Wrap a fitted BernoulliRBM, so that it can be scored."""
     return RestrictedBoltzmannMachine.from_parameters(

@@ -1,7 +1,7 @@
 """Test log-likelihood on twelve binary tables, with every parameter at its default."""
 
 import numpy as np
-from common import arguments, as_skbm, header, likelihood, load_bits, row, timed
+from common import arguments, as_skbm, cpu_timed, header, likelihood, load_bits, row
 from sklearn.neural_network import BernoulliRBM
 
 from skbm import BoltzmannMachine, RestrictedBoltzmannMachine, SigmoidBeliefNetwork
@@ -29,7 +29,7 @@ def independent(train, test):
 
 if __name__ == "__main__":
     args = arguments(__doc__, SETS)
-    header("Set", "Independent", "`BernoulliRBM()`", "RBM", "BM", "SBN", "Fit seconds")
+    header("Set", "Independent", "`BernoulliRBM()`", "RBM", "BM", "SBN", "Fit, CPU seconds")
     for name in args.parts:
         train, _, test = load_bits(args.data / "density" / f"{name}.npz")
         peer = as_skbm(BernoulliRBM(random_state=0).fit(train.astype(np.float32)))
@@ -38,7 +38,7 @@ if __name__ == "__main__":
             [],
         )
         for model_class in (RestrictedBoltzmannMachine, BoltzmannMachine, SigmoidBeliefNetwork):
-            model, duration = timed(model_class(random_state=0).fit, train)
+            model, duration = cpu_timed(model_class(random_state=0).fit, train)
             cells.append(likelihood(model, thinned(model, test), N_STEPS, N_DRAWS)[1])
             seconds.append(f"{duration:.0f}")
         row(name, *cells, ", ".join(seconds))

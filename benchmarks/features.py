@@ -1,7 +1,7 @@
 """Accuracy of a default LogisticRegression on our features, and on the alternatives."""
 
 import numpy as np
-from common import arguments, header, row, timed
+from common import arguments, cpu_timed, header, row
 from sklearn import datasets
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
@@ -65,7 +65,7 @@ def mnist(folder):
         "RBM 500, untrained": untrained(500),
         "RBM 500": RestrictedBoltzmannMachine(500, random_state=0),
     }.items():
-        pipeline, seconds = timed(
+        pipeline, seconds = cpu_timed(
             make_pipeline(step, LogisticRegression()).fit, train, archive["y_train"]
         )
         accuracy = pipeline.score(test, archive["y_test"])

@@ -1,7 +1,7 @@
 """Test log-likelihood on binarised MNIST, with settings chosen on its validation split."""
 
 import numpy as np
-from common import arguments, as_skbm, header, likelihood, load_bits, row, timed
+from common import arguments, as_skbm, cpu_timed, header, likelihood, load_bits, row
 from sklearn.neural_network import BernoulliRBM
 
 from skbm import BoltzmannMachine, RestrictedBoltzmannMachine, SigmoidBeliefNetwork
@@ -32,12 +32,12 @@ THINNED = ("rbm-5-epochs", "bm-5-epochs")
 if __name__ == "__main__":
     args = arguments(__doc__, RUNS)
     train, valid, test = load_bits(args.data / "density" / "mnist_sampled.npz")
-    header("Run", "Epochs", "Fit seconds", "Test log-likelihood (by reverse AIS)")
+    header("Run", "Epochs", "Fit, CPU seconds", "Test log-likelihood (by reverse AIS)")
     for name in args.parts:
         model, n_steps = RUNS[name]
         # Like the published models that it is set against, the long run sees all 60,000 rows.
         rows = np.vstack([train, valid]) if name == "rbm-long" else train
-        _, seconds = timed(model.fit, rows.astype(np.float32))
+        _, seconds = cpu_timed(model.fit, rows.astype(np.float32))
         scored = as_skbm(model) if name == "peer" else model
         result = likelihood(scored, test[:: 10 if name in THINNED else 1], n_steps, n_draws=1000)[1]
         row(name, getattr(model, "n_iter_", model.n_iter), f"{seconds:.1f}", result)

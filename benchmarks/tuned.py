@@ -1,6 +1,6 @@
 """Test log-likelihood on the binary tables, for the candidate that validates best."""
 
-from common import arguments, header, likelihood, load_bits, row, timed
+from common import arguments, cpu_timed, header, likelihood, load_bits, row
 from density import N_DRAWS, N_STEPS
 
 from skbm import BoltzmannMachine, RestrictedBoltzmannMachine, SigmoidBeliefNetwork
@@ -25,9 +25,7 @@ def sbn(n_components, n_iter, weight_decay):
 
 #: Only sets on which the defaults fall short of a published figure that seems within reach.
 CANDIDATES = {
-    "nips": [
-        rbm(n, 150, decay, sparsity_target=None) for n in (200, 1000) for decay in (0.02, 0.04)
-    ],
+    "nips": [rbm(200, 150, decay, sparsity_target=None) for decay in (0.02, 0.04)],
     "ocr_letters": [rbm(500, 60, 1e-5)],
     "dna": [bm(n, 150, 1e-4, l1_penalty=l1) for n in (8, 32) for l1 in (5e-4, 1.5e-3)],
     "baudio": [bm(64, 60, decay) for decay in (2e-4, 8e-4)],
@@ -40,10 +38,14 @@ CANDIDATES = {
 
 if __name__ == "__main__":
     args = arguments(__doc__, CANDIDATES)
-    header("Set", "Validation, each candidate", "Chosen", "Test (by reverse AIS)", "Fit seconds")
+    header(
+        "Set", "Validation, each candidate", "Chosen", "Test (by reverse AIS)", "Fit, CPU seconds"
+    )
     for name in args.parts:
         train, valid, test = load_bits(args.data / "density" / f"{name}.npz")
-        fits = [timed(model.set_params(random_state=0).fit, train) for model in CANDIDATES[name]]
+        fits = [
+            cpu_timed(model.set_params(random_state=0).fit, train) for model in CANDIDATES[name]
+        ]
         scores = [likelihood(model, valid[:2000], N_STEPS // 4, N_DRAWS)[0] for model, _ in fits]
         best = scores.index(max(scores))
         model, seconds = fits[best]

@@ -69,6 +69,8 @@ class Optimizer:
         self._preconditioned = {*self._inverse_spans, *(self.centres if self._whitens else ())}
         self._bias_gain = np.array(_BIAS_GAIN if self._whitens else 1, np.float32)
         self._restraint = 1.0
+        #: The most of the rate that whitened steps may use.
+        self.ceiling = 1.0
 
     def step(self, factors: list[Array], weights: Array, rate: float) -> None:
         """Move the parameters along the gradient that `factors` and `weights` describe."""
@@ -111,7 +113,7 @@ class Optimizer:
         if spreads:
             # The noise of a step grows with the variance that whitening leaves on both sides.
             noise = max((spreads[i] * spreads[j] for i, j in self.group.couplings), default=0)
-            self._restraint = _QUIET / max(float(noise), _QUIET**2) ** 0.5
+            self._restraint = min(self.ceiling, _QUIET / max(float(noise), 1) ** 0.5)
 
     def penalise(self, l2: float, l1: float, rate: float) -> None:
         """Shrink the couplings, at a `rate` that covers every step since the last call."""

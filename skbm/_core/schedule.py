@@ -13,6 +13,7 @@ _CHECK_SPACING = 1.45
 #: Share of the run after which the held-out rows join the others.
 _HELD_OUT_UNTIL = 0.8
 _PATIENCE = 2
+_SETTLING = 500
 _COOL_DOWN, _COOL_DOWN_RATE = 0.3, 0.5
 
 #: Called after each round with the updates made so far, the rate, and a score or None.
@@ -71,9 +72,15 @@ class Run:
             self._report(until, share * trainer.settings.rate, float(check.scores.mean()))
             if best is None or check.scores.mean() > best.scores.mean():
                 best, n_overfit = check, 0
-            # If the training rows score lower too, the rate is to blame, and it is falling.
+            # If the training rows score lower too, the rate is to blame.
             overfits = check.is_clearly_below(best) and check.training_score > best.training_score
             n_overfit += overfits
+            if not overfits and best.n_updates > _SETTLING and check.has_collapsed_from(best):
+                trainer.restore(best.parameters)
+                trainer.forget_average()
+                trainer.settings.rate /= 2
+                # It may have been flattered, and must not halve the rate again.
+                best = None
         left = n_updates - self.n_updates
         if best is None or not overfits:
             self.stretch(rows, left, left / n_updates, 0)
@@ -95,3 +102,7 @@ class _Check:
         loss = other.scores - self.scores
         variance = loss.var() / len(loss) + self.stderr**2 + other.stderr**2
         return bool(loss.mean() > np.sqrt(variance))
+
+    def has_collapsed_from(self, other: "_Check") -> bool:
+        loss = other.scores.mean() - self.scores.mean()
+        return bool(loss > 2 + 0.1 * abs(other.scores.mean()) + 2 * (self.stderr + other.stderr))

@@ -77,6 +77,11 @@ class Trainer:
         self._n_averaged = 0
         self._started = False
 
+    def cap_rate(self, share: float) -> None:
+        """Limit whitened steps to a share of the rate, unless they are already held lower."""
+        for optimizer in self._optimizers:
+            optimizer.ceiling = share
+
     def round_length(self, n_updates: int) -> int:
         """Return how many updates share one round of upkeep, in a run of `n_updates`."""
         batch_size = self.settings.batch_size
@@ -157,6 +162,9 @@ class Trainer:
         share = _AVERAGE_SHARE / (_AVERAGE_SHARE + self._n_averaged)
         for mean, array in zip(self._average, self._parameters, strict=True):
             mean += share * (array - mean)
+
+    def forget_average(self) -> None:
+        self._n_averaged = 0
 
     @contextmanager
     def averaged(self) -> Iterator[None]:

@@ -34,6 +34,8 @@ class Trainable(Model):
     #: The peak rate of each optimiser, for batches of 100.
     _usual_rates: ClassVar[dict[str, float]]
     _momentum: ClassVar[float]
+    #: Longer runs take smaller whitened steps, so that their noise adds up to no more.
+    _updates_at_full_rate: ClassVar[float] = np.inf
 
     visible_units: Any
     algorithm: str
@@ -246,7 +248,10 @@ class Trainable(Model):
                     job.rows, self._update_cost(job, plan), not job.encoding.units.continuous.any()
                 )
             held_out = self._held_out(job, plan.n_held_out) if plan.n_held_out else None
-            run.complete(job.stream(job.rows), n_epochs * plan.updates_per_epoch, held_out)
+            n_updates = n_epochs * plan.updates_per_epoch
+            if self.learning_rate == "auto":
+                trainer.cap_rate(min(1, sqrt(self._updates_at_full_rate / n_updates)))
+            run.complete(job.stream(job.rows), n_updates, held_out)
         job.memory["n_updates"] = job.memory.get("n_updates", 0) + run.n_updates
         trainer.check_finite()
         self._finish(job, plan)

@@ -35,6 +35,7 @@ class TrainableMachine(Generative):
 
     _usual_rates: ClassVar = {"whitened": 2.0, "sgd": 1.0, "adam": 0.005}
     _momentum = 0.0
+    _updates_at_full_rate = 3000
     _burn_in = 400
 
     n_mean_field_iter: int
