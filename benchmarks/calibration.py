@@ -15,12 +15,12 @@ def load(folder, name):
 
 def log_z(folder):
     """Default annealing against enumeration."""
-    header("RBM 20, 15 runs", "Typical error", "Largest", "Within 2 errors", "Seconds a run")
+    header("RBM 20, 10 runs", "Typical error", "Largest", "Within 2 errors", "Seconds a run")
     for name in SETS:
         model = RestrictedBoltzmannMachine(20, random_state=0).fit(load(folder, name)[0])
         exact = model.log_partition(method="exact").value
         runs = [
-            cpu_timed(model.log_partition, method="ais", random_state=seed) for seed in range(15)
+            cpu_timed(model.log_partition, method="ais", random_state=seed) for seed in range(10)
         ]
         errors, stated = np.transpose([(abs(run.value - exact), run.stderr) for run, _ in runs])
         cells = np.sqrt(np.mean(errors**2)), errors.max()

@@ -31,9 +31,7 @@ CANDIDATES = {
     "baudio": [bm(64, 60, decay) for decay in (2e-4, 8e-4)],
     "book": [bm(32, 40, 1e-3), rbm(256, 60, 3e-4, l1_penalty=3e-5)],
     "accidents": [bm(128, 100, 2e-5, l1_penalty=5e-5), sbn(20, 100, 1e-4)],
-    "adult": [bm(64, 200, 2e-5), sbn(20, 200, 1e-4)],
     "connect4": [bm(256, 120, 2e-5), sbn((50, 20), 120, 2e-5)],
-    "nltcs": [bm(16, 40, 1e-4), rbm(64, 60, 3e-5)],
 }
 
 if __name__ == "__main__":

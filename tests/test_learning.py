@@ -146,6 +146,21 @@ def test_divergence_is_reported_and_leaves_the_model_as_it_was(estimator, rate, 
     assert len(model.history_) == model.n_iter_ == 20
 
 
+def test_an_automatic_rate_that_diverges_is_lowered(monkeypatch):
+    X = clustered_bits()[0]
+    check, verdicts = Trainer.check_finite, iter([False])
+
+    def fails_once(trainer):
+        if not next(verdicts, True):
+            raise DivergenceError("the parameters are no longer finite")
+        check(trainer)
+
+    usual = quick(RestrictedBoltzmannMachine).fit(X).history_[0]["learning_rate"]
+    monkeypatch.setattr(Trainer, "check_finite", fails_once)
+    retried = quick(RestrictedBoltzmannMachine).fit(X)
+    assert retried.history_[0]["learning_rate"] == pytest.approx(usual / 5)
+
+
 def test_sparsity_target_and_weight_decay_act():
     X = clustered_bits()[0]
     plain = quick(RestrictedBoltzmannMachine, 20, n_iter=100).fit(X)

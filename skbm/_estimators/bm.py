@@ -278,10 +278,10 @@ class BoltzmannMachine(Undirected):
         self.components_ = coupling(0, 1).T
         self.visible_couplings_, self.hidden_couplings_ = coupling(0, 0), coupling(1, 1)
 
-    def _train(self, job: Job) -> None:
+    def _train(self, job: Job, caution: float) -> None:
         algorithm = self._deterministic_algorithm(job)
         if algorithm is None:
-            super()._train(job)
+            super()._train(job, caution)
             return
         job.networks = [job.networks[0].astype(np.float64)]
         network, units = job.networks[0], job.encoding.units

@@ -26,6 +26,9 @@ from skbm.units import Units
 
 MOST_COUPLED_UNITS = 10_000
 _UPDATES_TO_SLOW_DOWN = 1000
+_RETRY_CAUTION = 0.2
+_DRIFT = 0.007
+_LEAST_USUAL_PRESENCE = 0.7
 
 
 class Trainable(Model):
@@ -133,7 +136,7 @@ class Trainable(Model):
         """
         return self._fit(X, sample_weight, partial=True)
 
-    def _fit(self, X: Any, sample_weight: Any, partial: bool) -> Self:
+    def _fit(self, X: Any, sample_weight: Any, partial: bool, caution: float = 1.0) -> Self:
         self._check_parameters()
         resume = (partial or self.warm_start) and self.__sklearn_is_fitted__()
         before = dict(vars(self))
@@ -143,7 +146,7 @@ class Trainable(Model):
             if not resume:
                 self._start_from_data(job)
             with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-                self._train(job)
+                self._train(job, caution)
                 self._commit(job)
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt) and job is not None:
@@ -152,6 +155,8 @@ class Trainable(Model):
             self.__dict__.clear()
             self.__dict__.update(before)
             if isinstance(error, DivergenceError):
+                if self.learning_rate == "auto" and caution == 1:
+                    return self._fit(X, sample_weight, partial, _RETRY_CAUTION)
                 raise DivergenceError(
                     f"Training diverged: {error}. Lower learning_rate (it is "
                     f"{self.learning_rate!r}); 'auto' suits most data."
@@ -211,12 +216,16 @@ class Trainable(Model):
                 raise too_many_couplings(width)
             network.couplings.setdefault((layer, layer), np.zeros((width, width), np.float32))
 
-    def _train(self, job: Job) -> None:
+    def _train(self, job: Job, caution: float) -> None:
         plan = Plan.of(vars(self), job.rows, self._default_optimizer(job), job.partial)
         usual_rate = plan.automatic_rate(
             self._usual_rates,
             job.centred_sample / job.encoding.units.span,
             max(self._hidden_sizes(), default=job.sample.shape[1]),
+        )
+        # Holes thin the gradient but not its noise.
+        usual_rate *= caution * min(
+            1, sqrt(1e-3 + np.mean(job.sample == job.sample) / _LEAST_USUAL_PRESENCE)
         )
         settings = Settings(
             plan.optimizer,
@@ -273,6 +282,9 @@ class Trainable(Model):
 
     def _scores_in_user_units(self, job: Job, visible: Array) -> tuple[Array, float]:
         scores, stderr = self._quick_scores(job, visible * job.gain)
+        if np.isnan(visible).any():
+            # The quick sum over holes has a bias, which drifts as the model changes.
+            stderr += _DRIFT * abs(float(scores.mean()))
         return scores + job.encoding.log_jacobian(visible, job.gain), stderr
 
     def _commit(self, job: Job) -> None:
