@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from skbm._core import ops
-from skbm._core.ops import Array, Noise, Shape
+from skbm._core.ops import Array, Noise, Out, Shape
 
 __all__ = ["Bernoulli", "Categorical", "Gaussian", "Mixed", "Spin", "Units"]
 
@@ -39,7 +39,7 @@ class Units(ABC):
         self.width = width
 
     @abstractmethod
-    def mean(self, field: Array, out: Array | None = None) -> Array:
+    def mean(self, field: Array, out: Out = None) -> Array:
         """Return the expected state."""
 
     @abstractmethod
@@ -47,7 +47,7 @@ class Units(ABC):
         """Draw the randomness that `sample` turns into states."""
 
     @abstractmethod
-    def sample(self, field: Array, noise: Array, out: Array | None = None) -> Array:
+    def sample(self, field: Array, noise: Array, out: Out = None) -> Array:
         """Return a random state, as a fixed function of the field and the noise."""
 
     @abstractmethod
@@ -127,13 +127,13 @@ class Bernoulli(Units):
 
     states = (0.0, 1.0)
 
-    def mean(self, field: Array, out: Array | None = None) -> Array:
+    def mean(self, field: Array, out: Out = None) -> Array:
         return ops.sigmoid(field, out)
 
     def noise(self, source: Noise, shape: Shape) -> Array:
         return source.logistic(shape)
 
-    def sample(self, field: Array, noise: Array, out: Array | None = None) -> Array:
+    def sample(self, field: Array, noise: Array, out: Out = None) -> Array:
         return _store(field > noise, field, out)
 
     def log_normalizer(self, field: Array) -> Array:
@@ -152,13 +152,13 @@ class Spin(Units):
     states = (-1.0, 1.0)
     span = 2.0
 
-    def mean(self, field: Array, out: Array | None = None) -> Array:
+    def mean(self, field: Array, out: Out = None) -> Array:
         return np.tanh(field, out)
 
     def noise(self, source: Noise, shape: Shape) -> Array:
         return source.logistic(shape) / 2
 
-    def sample(self, field: Array, noise: Array, out: Array | None = None) -> Array:
+    def sample(self, field: Array, noise: Array, out: Out = None) -> Array:
         return np.copysign(1, field - noise, out)
 
     def log_normalizer(self, field: Array) -> Array:
@@ -180,7 +180,7 @@ class Gaussian(Units):
         super().__init__(width)
         self._precision = precision
 
-    def mean(self, field: Array, out: Array | None = None) -> Array:
+    def mean(self, field: Array, out: Out = None) -> Array:
         if self._precision is None:
             return _store(field, field, out)
         return np.divide(field, self._precision, out)
@@ -189,7 +189,7 @@ class Gaussian(Units):
         noise = source.normal(shape)
         return noise if self._precision is None else noise / np.sqrt(self._precision)
 
-    def sample(self, field: Array, noise: Array, out: Array | None = None) -> Array:
+    def sample(self, field: Array, noise: Array, out: Out = None) -> Array:
         return np.add(field if self._precision is None else self.mean(field), noise, out)
 
     def log_normalizer(self, field: Array) -> Array:
@@ -236,7 +236,7 @@ class Categorical(Units):
         """Reduce over each variable and hand the result to each of its units."""
         return reduction.reduceat(values, self.starts, axis=-1).repeat(self.sizes, axis=-1)
 
-    def mean(self, field: Array, out: Array | None = None) -> Array:
+    def mean(self, field: Array, out: Out = None) -> Array:
         weights = np.exp((field - self._pooled(np.maximum, field)).clip(-60))
         return np.divide(weights, self._pooled(np.add, weights), out)
 
@@ -244,7 +244,7 @@ class Categorical(Units):
         # The float64 ramp breaks ties, which would switch on two categories.
         return source.gumbel(shape) + np.linspace(0, 1e-8, self.width)
 
-    def sample(self, field: Array, noise: Array, out: Array | None = None) -> Array:
+    def sample(self, field: Array, noise: Array, out: Out = None) -> Array:
         perturbed = field + noise
         return _store(perturbed == self._pooled(np.maximum, perturbed), field, out)
 
@@ -290,7 +290,7 @@ class Mixed(Units):
         parts = [part for part in parts if len(part[1])]
         return parts[0][0] if len(parts) == 1 else Mixed(parts)
 
-    def _gather(self, compute: Callable[[Units, Array], Array], out: Array | None = None) -> Array:
+    def _gather(self, compute: Callable[[Units, Array], Array], out: Out = None) -> Array:
         pieces = [compute(units, index) for units, index in self._parts]
         if out is None:
             leading = np.broadcast_shapes(*(piece.shape[:-1] for piece in pieces))
@@ -299,13 +299,13 @@ class Mixed(Units):
             out[..., index] = piece
         return out
 
-    def mean(self, field: Array, out: Array | None = None) -> Array:
+    def mean(self, field: Array, out: Out = None) -> Array:
         return self._gather(lambda units, at: units.mean(field[..., at]), out)
 
     def noise(self, source: Noise, shape: Shape) -> Array:
         return self._gather(lambda units, _: units.noise(source, (*shape[:-1], units.width)))
 
-    def sample(self, field: Array, noise: Array, out: Array | None = None) -> Array:
+    def sample(self, field: Array, noise: Array, out: Out = None) -> Array:
         return self._gather(
             lambda units, at: units.sample(field[..., at], noise[..., at]),
             np.empty_like(field) if out is None else out,

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
+#: An array to write into, or None. NumPy's stubs take either but not their union.
+Out = Any
 
 # A Python float costs a conversion on every ufunc call; a 0-d array does not.
 _HALF = np.array(0.5, np.float32)
@@ -18,7 +20,7 @@ _GRID = 2**16
 _SMALL = 2**13
 
 
-def matmul(left: Array, right: Array, out: Array | None = None) -> Array:
+def matmul(left: Array, right: Array, out: Out = None) -> Array:
     """``left @ right`` as one BLAS call, however many leading axes `left` has."""
     if left.ndim <= 2:
         # ``dot`` has less overhead, but clears its output first and copies strided input.
@@ -38,7 +40,7 @@ def row_sum(values: Array) -> Array:
     return row_dot(values, np.ones(values.shape[-1], values.dtype))
 
 
-def sigmoid(field: Array, out: Array | None = None) -> Array:
+def sigmoid(field: Array, out: Out = None) -> Array:
     """Logistic function through ``tanh``, which is vectorised and cannot overflow."""
     out = np.multiply(field, _HALF, out)
     np.tanh(out, out)
