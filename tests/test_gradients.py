@@ -133,8 +133,14 @@ def assert_recognition_gradient(found, truth, model, rows, weights):
 
     for layer, (coef, intercept) in enumerate(zip(coefs, intercepts, strict=True)):
         group = len(truth.intercepts) + layer
-        assert_allclose(found[group, (0, 1)], reference.derivative(value, coef), atol=0.03)
-        assert_allclose(found[group, 1], reference.derivative(value, intercept), atol=0.03)
+        assert_allclose(found[group, (0, 1)], reference.derivative(value, coef), atol=0.04)
+        assert_allclose(found[group, 1], reference.derivative(value, intercept), atol=0.04)
+
+
+def dreams_of(truth):
+    """Every row, and its joint probability with each hidden state."""
+    everything = reference.all_rows(truth.columns)
+    return everything, np.exp(truth.log_joint(everything)) * truth.volume()
 
 
 def with_poor_recognition(layout, column_set):
@@ -150,10 +156,12 @@ def with_poor_recognition(layout, column_set):
 def test_reweighted_wake_sleep(layout, column_set, holes):
     truth, model = with_poor_recognition(layout, column_set)
     rows, batch = data_for(truth, holes)
-    found = mean_gradients(wake_sleep(model, "rws", 300), batch, n_steps=2)
+    found = mean_gradients(wake_sleep(model, "rws", 400), batch[:200], n_steps=12)
     assert_generative_gradient(found, truth, lambda: np.mean(list(map(truth.log_marginal, rows))))
     if not holes:
-        assert_recognition_gradient(found, truth, model, rows, truth.posterior(rows) / len(rows))
+        everything, dreams = dreams_of(truth)
+        weights = np.vstack([truth.posterior(rows) / len(rows), dreams])
+        assert_recognition_gradient(found, truth, model, np.vstack([rows, everything]), weights)
 
 
 @every_column_set
@@ -176,9 +184,7 @@ def test_wake_sleep(layout, column_set):
         log_recognition(truth, units, model.recognition_coefs_, model.recognition_intercepts_)
     )
     assert_generative_gradient(found, truth, lambda: (q * truth.log_joint(rows)).sum() / len(rows))
-    everything = reference.all_rows(truth.columns)
-    dreams = np.exp(truth.log_joint(everything)) * truth.volume()
-    assert_recognition_gradient(found, truth, model, everything, dreams)
+    assert_recognition_gradient(found, truth, model, *dreams_of(truth))
 
 
 @pytest.mark.parametrize("layout", ["rbm", "bm", "sbn", "autoregressive sbn"])

@@ -13,7 +13,6 @@ from skbm._core.optimizers import Group, Optimizer
 
 #: Draws lighter than this are dropped at random, which saves most of the backward pass.
 _LIGHT = 0.1
-_BOTH = 1
 _SLEEP_UPDATES = 500
 
 
@@ -98,11 +97,7 @@ class WakeSleep(Objective):
                 below, residual = batch, totals @ residual
                 layer_weights = np.full(n_rows, 1 / n_rows, np.float32)
             gradients.append(Gradient(len(gradients), [below, residual], layer_weights))
-        if _BOTH == 1:
-            return gradients + self.sleep(n_rows)
-        if _BOTH == 2:
-            return gradients[: len(states)] + self.sleep(n_rows)
-        return gradients
+        return gradients + self.sleep(n_rows)
 
     def _thin(self, draws: Draws) -> tuple[Array, Array, Array]:
         """Return the row, draw and weight of the draws to learn from, without bias."""

@@ -23,6 +23,7 @@ _QUICK_DRAWS = 50
 _INIT = 1.0
 _DECAY = 0.5
 _ACTIVE_UNITS = 10
+_CALIBRATION_STEPS = 10
 _PROTOTYPE_NORM, _ACTIVE_PROTOTYPES = 4.0, 2.0
 
 
@@ -296,11 +297,16 @@ class SigmoidBeliefNetwork(Generative):
         sparser = np.full_like(rates, min(_ACTIVE_PROTOTYPES / len(rates), 0.25))
         field_for = generative.units[1].field_for
         generative.biases[0] += generative.couplings[0, 1] @ (rates - sparser) - weights @ sparser
-        recognition.biases[1] -= (weights**2).sum(axis=0) / 2
         for network in job.networks:
             network.couplings[0, 1] += weights
             network.biases[1] += field_for(sparser) - field_for(rates)
         job.rates[1] = sparser
+        # Units that began at like rows would all fire at once, and add up to nonsense.
+        inputs = rows @ recognition.couplings[0, 1]
+        recognition.biases[1] -= inputs.max(axis=0) / 2
+        for _ in range(_CALIBRATION_STEPS):
+            activity = generative.units[1].mean(inputs + recognition.biases[1]).mean(axis=0)
+            recognition.biases[1] -= np.log((activity / sparser).clip(1))
 
     def _default_optimizer(self, job: Job) -> str:
         # Adam's equal steps would soon erase the prototypes that are seldom used.
