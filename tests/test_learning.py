@@ -95,7 +95,7 @@ def test_early_stopping_prevents_overfitting(estimator):
 
 def test_the_held_out_measure_is_the_log_likelihood():
     X, test = (clustered_numbers(5000, seed=seed)[0] * 30 for seed in (0, 1))
-    model = quick(RestrictedBoltzmannMachine).fit(X)
+    model = quick(RestrictedBoltzmannMachine, n_iter=40, n_gibbs_steps=5).fit(X)
     measured = np.array([record["validation_score"] for record in model.history_])
     assert np.nanmax(measured) == pytest.approx(model.score(test), abs=0.3)
 
