@@ -62,7 +62,8 @@ def assert_drawn_from(samples, rows, mass, columns):
 
 def quick(estimator_class, n_components=8, **params):
     """An estimator that fits in a moment."""
-    return estimator_class(n_components, **{"n_iter": 20, "random_state": 0, **params})
+    defaults = {"n_iter": 20, "n_gibbs_steps": 1, "random_state": 0}
+    return estimator_class(n_components, **defaults | params)
 
 
 def clustered_bits(n_rows=600, n_columns=12, noise=0.08, seed=0):

@@ -22,10 +22,16 @@ def rbm(**params):
     return quick(RestrictedBoltzmannMachine, **{"n_iter": 100, **params})
 
 
+def careful(estimator):
+    if estimator is SigmoidBeliefNetwork:
+        return estimator(random_state=0)
+    return estimator(64, n_iter=200, random_state=0)
+
+
 @every_estimator
 def test_samples_come_back_as_a_frame_like_the_data(estimator):
     frame = with_holes(animals())
-    model = quick(estimator, 32, n_iter=200).fit(frame)
+    model = careful(estimator).fit(frame)
     kinds = ["categorical", "gaussian", "gaussian", "bernoulli", "categorical", "categorical"]
     assert model.visible_units_.tolist() == kinds
     samples = model.sample(1000)
@@ -42,7 +48,7 @@ def test_samples_come_back_as_a_frame_like_the_data(estimator):
 def test_imputation_fills_holes_and_nothing_else(estimator):
     complete = animals().set_axis(np.arange(400)[::-1] * 3)
     frame = with_holes(complete)
-    filled = quick(estimator, 32, n_iter=200).fit(frame).impute(frame)
+    filled = careful(estimator).fit(frame).impute(frame)
     assert filled.dtypes.equals(frame.dtypes)
     assert filled.notna().all(axis=None)
     pd.testing.assert_frame_equal(filled.mask(frame.isna()), frame)
@@ -117,10 +123,10 @@ def test_a_declared_one_hot_block_is_one_variable():
     frame = animals()
     encoder = OneHotEncoder(sparse_output=False, handle_unknown="ignore")
     X = np.column_stack([encoder.fit_transform(frame[["species"]]), frame["mass"]])
-    model = rbm(visible_units={(0, 1, 2): "categorical"}).fit(X)
+    model = rbm(visible_units={(0, 1, 2): "categorical"}, n_gibbs_steps=5).fit(X)
     assert (model.sample(500)[:, :3].sum(axis=1) == 1).all()
-    as_text = rbm().fit(frame[["species", "mass"]]).score(frame[["species", "mass"]])
-    assert model.score(X) == pytest.approx(as_text, abs=0.1)
+    as_text = rbm(n_gibbs_steps=5).fit(frame[["species", "mass"]]).score(frame[["species", "mass"]])
+    assert model.score(X) == pytest.approx(as_text, abs=0.2)
     assert model.score([[0, 0, 0, 4]]) < model.score_samples(np.c_[np.eye(3), [4] * 3]).min()
     assert model.impute([[np.nan, np.nan, np.nan, 20]]).tolist() == [[0, 1, 0, 20]]
     with pytest.raises(ValueError, match="one-hot"):

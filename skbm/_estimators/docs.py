@@ -14,7 +14,8 @@ visible_units : str, sequence or mapping, default="auto"
     numbers are Gaussian.""",
     "chains": """\
 n_gibbs_steps : int or "auto", default="auto"
-    Gibbs sweeps an update: the k of CD-k and PCD-k. "auto" is 5, or 1 if `n_iter` is set.
+    Gibbs sweeps an update: the k of CD-k and PCD-k. "auto" is 5, or 1 for a fixed
+    run: an integer `n_iter` with ``early_stopping=False``.
 n_chains : int or "auto", default="auto"
     Persistent chains (on each rung, for "pt"). "auto" is the batch size.
 n_temperatures : int, default=8

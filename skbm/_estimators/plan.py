@@ -16,7 +16,7 @@ _LEAST_HELD_OUT, _MOST_HELD_OUT = 10, 1000
 #: Multiplications that an automatic run may spend: about half a minute on one core.
 _BUDGET = 2e12
 _UPDATES_PER_ROW = 3
-_LEAST_EPOCHS = 5
+_LEAST_EPOCHS, _LEAST_REAL_ROWS = 5, 90
 
 
 @dataclass
@@ -57,7 +57,8 @@ class Plan:
     def automatic_epochs(self, rows: Rows, update_cost: float, discrete: bool) -> int:
         """Return a run length that grows with the data until it meets the budget."""
         # A handful of discrete rows is a distribution to match, but of real ones a trap.
-        wanted: float = max(_UPDATES_PER_ROW * rows.epoch_size, 1500 if discrete else 50)
+        is_safe = discrete or len(rows.index) >= _LEAST_REAL_ROWS
+        wanted: float = max(_UPDATES_PER_ROW * rows.epoch_size, 1500 if is_safe else 50)
         wanted *= max(1, min(_BATCH_SIZE, rows.epoch_size) / self.batch_size)
         least = min(_LEAST_EPOCHS, ceil(_LEAST_EPOCHS * len(rows.index) / rows.epoch_size))
         return max(least, ceil(min(wanted, _BUDGET / update_cost) / self.updates_per_epoch))
@@ -76,7 +77,8 @@ def gibbs_steps(parameters: Mapping[str, Any]) -> int:
     """Return the Gibbs sweeps an update."""
     if parameters["n_gibbs_steps"] != "auto":
         return parameters["n_gibbs_steps"]
-    return _GIBBS_STEPS if parameters["n_iter"] == "auto" else 1
+    fixed_run = parameters["n_iter"] != "auto" and not parameters["early_stopping"]
+    return 1 if fixed_run else _GIBBS_STEPS
 
 
 def _largest_variance(centred: Array) -> float:
