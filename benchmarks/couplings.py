@@ -3,7 +3,7 @@
 import itertools
 
 import numpy as np
-from common import arguments, header, load_bits, row, timed
+from common import arguments, cpu_timed, header, load_bits, row
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
@@ -12,11 +12,11 @@ from skbm import BoltzmannMachine
 
 def scotus(folder):
     X = 2.0 * load_bits(folder / "scotus.npz", ["train"])[0] - 1
-    model, seconds = timed(BoltzmannMachine(0).fit, X)
+    model, seconds = cpu_timed(BoltzmannMachine(0).fit, X)
     states = np.array(list(itertools.product([-1.0, 1.0], repeat=X.shape[1])))
     mass = np.exp(model.score_samples(states))
     errors = mass @ states - X.mean(axis=0), (states.T * mass) @ states - X.T @ X / len(X)
-    header("Votes", "Largest error in a mean", "In a pair moment", "Seconds")
+    header("Votes", "Largest error in a mean", "In a pair moment", "CPU seconds")
     row("`BoltzmannMachine(0)`", *(f"{abs(error).max():.1e}" for error in errors), f"{seconds:.2f}")
 
 
@@ -46,12 +46,12 @@ def protein(folder):
     archive = np.load(folder / "pf00014.npz")
     X, pairs = archive["train"], np.triu_indices(archive["train"].shape[1], 5)
     contact = archive["distance"][pairs] < 8
-    header("Protein contacts", "True among the top 53", "Product-corrected", "Seconds")
+    header("Protein contacts", "True among the top 53", "Product-corrected", "CPU seconds")
     for name, method in (
         ("`LogisticRegression` a site", regression_strengths),
         ("`BoltzmannMachine(0)`", our_strengths),
     ):
-        strengths, seconds = timed(method, X, int(X.max()) + 1)
+        strengths, seconds = cpu_timed(method, X, int(X.max()) + 1)
         shares = [contact[np.argsort(-matrix[pairs])[: X.shape[1]]].mean() for matrix in strengths]
         row(name, *(f"{share:.1%}" for share in shares), f"{seconds:.1f}")
 
