@@ -64,6 +64,15 @@ def mnist(folder):
         ),
         "RBM 500, untrained": untrained(500),
         "RBM 500": RestrictedBoltzmannMachine(500, random_state=0),
+        "RBM 500, sparse Bernoulli CD": RestrictedBoltzmannMachine(
+            500,
+            visible_units="bernoulli",
+            algorithm="cd",
+            sparsity_target=0.1,
+            n_iter=15,
+            early_stopping=False,
+            random_state=0,
+        ),
     }.items():
         pipeline, seconds = cpu_timed(
             make_pipeline(step, LogisticRegression()).fit, train, archive["y_train"]
