@@ -90,7 +90,7 @@ class Trainer:
 
     def run_round(self, take: RowSource, n_updates: int, rate_share: float) -> None:
         """Make `n_updates` updates at a share of the full rate."""
-        settings, optimizers = self.settings, self._optimizers
+        settings, optimizers, n_updates = self.settings, self._optimizers, int(n_updates)
         # A NumPy float64 here would promote every product that it touches.
         rate = float(settings.rate * rate_share)
         rows = take(n_updates * settings.batch_size)
@@ -106,10 +106,8 @@ class Trainer:
                 optimizers[group].step(factors, weights, rate)
         self._observe(gradients)
         if settings.weight_decay or settings.l1_penalty:
-            for gradient in gradients:
-                optimizers[gradient.group].penalise(
-                    settings.weight_decay, settings.l1_penalty, rate * int(n_updates)
-                )
+            for optimizer in optimizers:
+                optimizer.penalise(settings.weight_decay, settings.l1_penalty, rate * n_updates)
         if settings.sparsity is not None:
             target, strength = settings.sparsity
             self._pull_rates(target, strength * rate_share)
@@ -119,7 +117,8 @@ class Trainer:
     def _observe(self, gradients: Sequence[Gradient]) -> None:
         self._started = True
         self.check_finite()
-        for group, factors, weights in gradients:
+        first_of_each = {gradient.group: gradient for gradient in reversed(gradients)}
+        for group, factors, weights in first_of_each.values():
             # Data rows only: damping the way to a stuck chain would keep it stuck.
             n_data = np.count_nonzero(weights > 0)
             self._optimizers[group].observe([factor[:n_data] for factor in factors])

@@ -135,4 +135,5 @@ class Model(BaseEstimator, ABC):
             )
         if "_encoding" in state:
             state["_encoding"] = Encoding([Column(**column) for column in state["_encoding"]])
-        self.__dict__.update(state)
+        # Parameters added since the model was saved take their defaults.
+        self.__dict__.update(vars(type(self)()) | state)

@@ -73,6 +73,7 @@ class SigmoidBeliefNetwork(Generative):
         "auto" is 20. With more they are sampled and slow, and "auto" is 0.
     output_layers : {"top", "all"}, default="top"
         Which hidden layers `transform` returns.
+    {l1_penalty}
     {training}
 
     Attributes
@@ -133,6 +134,7 @@ class SigmoidBeliefNetwork(Generative):
         n_gibbs_steps: int = 1,
         n_mean_field_iter: int | str = "auto",
         output_layers: str = "top",
+        l1_penalty: float = 0.0,
         learning_rate: float | str = "auto",
         optimizer: str = "auto",
         batch_size: int | str = "auto",
