@@ -3,6 +3,8 @@
 from skbm._core.partition import LogPartition
 from skbm._core.training import DivergenceError
 from skbm._estimators.bm import BoltzmannMachine
+from skbm._estimators.dbm import DeepBoltzmannMachine
+from skbm._estimators.dbn import DeepBeliefNetwork
 from skbm._estimators.imputer import BoltzmannImputer
 from skbm._estimators.rbm import RestrictedBoltzmannMachine
 from skbm._estimators.sbn import DescriptionLength, SigmoidBeliefNetwork
@@ -12,6 +14,8 @@ __version__ = "0.1.0"
 __all__ = [
     "BoltzmannImputer",
     "BoltzmannMachine",
+    "DeepBeliefNetwork",
+    "DeepBoltzmannMachine",
     "DescriptionLength",
     "DivergenceError",
     "LogPartition",

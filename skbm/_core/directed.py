@@ -103,6 +103,13 @@ class BeliefNetwork:
         self.descend(states, len(states) - 1, source)
         return states
 
+    def descend_from(self, last: Array, source: Noise | None) -> States:
+        """Return every layer given the last one, as draws or as means."""
+        states = [np.zeros((len(last), units.width), last.dtype) for units in self.units[:-1]]
+        states.append(last)
+        self.descend(states, len(states) - 2, source)
+        return states
+
     def recognised_fields(self, visible: Array) -> list[Array]:
         """Return the hidden fields from one upward pass of means."""
         fields, below = [], visible
@@ -200,3 +207,13 @@ class BeliefNetwork:
 
         for _ in range(n_iter):
             self._each_unit(states, missing, respond)
+
+
+def two_way(shared: Network, rates: States) -> list[Network]:
+    """Return generative and recognition networks that act like an undirected stack."""
+    generative, recognition = shared.working_copy(), shared
+    for (low, high), coupling in shared.couplings.items():
+        # Each direction feels only one of a layer's two neighbours.
+        generative.biases[high] += rates[low] @ coupling
+        recognition.biases[low] += coupling @ rates[high]
+    return [generative, recognition]

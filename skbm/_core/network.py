@@ -78,6 +78,21 @@ class Network:
         )
 
     @classmethod
+    def stack(cls, units: list[Units], biases: list[Array], coefs: list[Array]) -> "Network":
+        """Return layers that are each coupled to the next."""
+        return cls(units, biases, {(layer, layer + 1): coef for layer, coef in enumerate(coefs)})
+
+    @property
+    def coefs(self) -> list[Array]:
+        """The couplings of each layer to the next."""
+        return [self.couplings[pair] for pair in pairwise(range(len(self.biases)))]
+
+    def section(self, start: int, stop: int) -> "Network":
+        """Return some layers of a stack, sharing their parameters."""
+        coefs = self.coefs[start : stop - 1]
+        return Network.stack(self.units[start:stop], self.biases[start:stop], coefs)
+
+    @classmethod
     def random(cls, units: list[Units], rates: States, size: float, source: Noise) -> "Network":
         """Return a stack of layers near `rates`, joined by small random couplings."""
         biases = [layer.field_for(rate) for layer, rate in zip(units, rates, strict=True)]
@@ -125,7 +140,7 @@ class Network:
             if total is None:
                 total = ops.matmul(states[source], coupling, out)
             else:
-                total = total + ops.matmul(states[source], coupling)
+                total = ops.add_into(total, ops.matmul(states[source], coupling))
         if total is None:
             return self.biases[layer] + np.zeros_like(states[layer])
         if self.beta is not None:

@@ -17,7 +17,6 @@ from skbm._core.partition import sweep_cost
 from skbm._core.sweep import sweep, update
 from skbm._core.tempering import Ladder, tempered_transition
 
-_VISIBLE = {0: True}
 _CLAMPED_SWEEPS = 5
 _SLOPE_ROWS = 48
 _MEAN_FIELD_TOLERANCE = 0.02
@@ -39,6 +38,8 @@ class Objective(ABC):
     """Gives the training loop gradients for float32 parameters that it changes in place."""
 
     groups: list[Group]
+    #: Whether it models the visible units, so that `visible_slopes` means something.
+    is_generative = True
 
     @abstractmethod
     def gradients(self, batch: Array, missing: Array | None) -> Sequence[Gradient]:
@@ -100,12 +101,15 @@ class Contrastive(Objective):
         self._model = [layer[batch_size:] for layer in self._stack]
         weights = np.repeat([1 / batch_size, -1 / n_chains], [batch_size, n_chains])
         self._gradients = [Gradient(0, self._stack, weights.astype(np.float32))]
-        # A restricted hidden layer enters the gradient by its mean, apart from the chain.
-        self._restricted = len(layers) == 2 and network.summable() == [1]
-        self._free, self._hidden = network.free(), network.free(None)
-        self.chains = list(self._model)
-        if self._restricted:
-            self.chains[1] = self.chains[1].copy()
+        # A summable layer enters the gradient by its mean, which is kept apart from the chain.
+        self._summed = network.summable()
+        self._explicit = {layer: True for layer in layers if layer not in self._summed}
+        self._free = self._explicit | dict.fromkeys(self._summed, True)
+        self._hidden = network.free(None)
+        self.chains = [
+            state.copy() if layer in self._summed else state
+            for layer, state in enumerate(self._model)
+        ]
         self._start_chains()
         self._missing: Array | None = None
         self._n_steps = 0
@@ -143,16 +147,15 @@ class Contrastive(Objective):
             self._fill_holes(batch, missing, n_sweeps, Noise(seed))
         else:
             self._data[0][...] = batch
-            if not self._restricted and self._hidden:
-                self._infer_hidden(batch)
+        self._infer_hidden(missing is not None)
         if self.settings.algorithm == "pt":
             self._temper(n_sweeps)
         else:
             self._advance_chains(n_sweeps, chain_noise)
-        if self._restricted:
-            units = self.network.units[1]
-            field = self.network.field(1, self._stack, self._stack[1])
-            update(units, self._model[1], self.chains[1], True, self.source)
+        for layer in self._summed:
+            units = self.network.units[layer]
+            field = self.network.field(layer, self._stack, self._stack[layer])
+            update(units, self._model[layer], self.chains[layer], True, self.source)
             units.mean(field, field)
         return self._gradients
 
@@ -179,9 +182,11 @@ class Contrastive(Objective):
         others = np.log((odds - 1).clip(1e-9)) + self.source.gumbel(odds.shape)
         return np.where(keeps, rows % n_chains, others.argmax(axis=1))
 
-    def _infer_hidden(self, batch: Array) -> None:
-        """Fill in the hidden layers of complete rows with posterior means or samples."""
-        network, data, settings = self.network, self._data, self.settings
+    def _infer_hidden(self, drawn_with_holes: bool) -> None:
+        """Fill in the hidden layers that do not sum out, with posterior means or samples."""
+        if drawn_with_holes or len(self._explicit) == 1:
+            return
+        network, data, settings, batch = self.network, self._data, self.settings, self._data[0]
         by_gibbs = settings.inference == "gibbs"
         n_iter = 1 if by_gibbs else settings.n_mean_field_iter
         means = mean_field(network, batch, self.rates, n_iter, _MEAN_FIELD_TOLERANCE)
@@ -200,7 +205,7 @@ class Contrastive(Objective):
             sweep(network, chains, self._hidden, source)
         for _ in range(n_sweeps - 1):
             sweep(network, chains, self._free, source)
-        sweep(network, chains, _VISIBLE if self._restricted else self._free, source)
+        sweep(network, chains, self._explicit, source)
 
     def _temper(self, n_sweeps: int) -> None:
         self._ladder.step(self._path, self.source, n_sweeps)

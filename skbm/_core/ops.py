@@ -30,6 +30,11 @@ def matmul(left: Array, right: Array, out: Out = None) -> Array:
     return (rows @ right).reshape(*left.shape[:-1], right.shape[1])
 
 
+def add_into(total: Array, term: Array) -> Array:
+    """``total + term``, in the place of `total` if they have one shape."""
+    return np.add(total, term, total) if total.shape == term.shape else total + term
+
+
 def row_dot(left: Array, right: Array) -> Array:
     """Dot product over the last axis, broadcasting the others."""
     return np.vecdot(left, right)

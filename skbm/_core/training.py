@@ -35,6 +35,9 @@ class Settings:
     l1_penalty: float
     #: The mean activity that hidden units are pulled toward, and how hard.
     sparsity: tuple[float, float] | None
+    sparse_layers: range
+    #: The share of the rate that whitened steps may use at most.
+    ceiling: float = 1.0
 
 
 class Trainer:
@@ -65,6 +68,8 @@ class Trainer:
             )
             for index, group in enumerate(objective.groups)
         ]
+        for optimizer in self._optimizers:
+            optimizer.ceiling = settings.ceiling
         self.gain = gain
         self._continuous = continuous if continuous.any() else None
         self._most_gain = most_gain.astype(np.float32)
@@ -76,11 +81,6 @@ class Trainer:
         self._average: list[Array] = []
         self._n_averaged = 0
         self._started = False
-
-    def cap_rate(self, share: float) -> None:
-        """Limit whitened steps to a share of the rate, unless they are already held lower."""
-        for optimizer in self._optimizers:
-            optimizer.ceiling = share
 
     def round_length(self, n_updates: int) -> int:
         """Return how many updates share one round of upkeep, in a run of `n_updates`."""
@@ -95,7 +95,8 @@ class Trainer:
         rate = float(settings.rate * rate_share)
         rows = take(n_updates * settings.batch_size)
         if self._continuous is not None:
-            rows *= self.gain
+            # Any columns beyond the units hold labels.
+            rows[:, : len(self.gain)] *= self.gain
         has_holes = np.isnan(rows.min())
         for batch in rows.reshape(n_updates, settings.batch_size, -1):
             missing = np.isnan(batch) if has_holes else None
@@ -111,7 +112,7 @@ class Trainer:
         if settings.sparsity is not None:
             target, strength = settings.sparsity
             self._pull_rates(target, strength * rate_share)
-        if self._continuous is not None:
+        if self._continuous is not None and self.objective.is_generative:
             self._learn_gain(gradients, rate_share)
 
     def _observe(self, gradients: Sequence[Gradient]) -> None:
@@ -131,9 +132,8 @@ class Trainer:
     def _pull_rates(self, target: float, strength: float) -> None:
         """Move each hidden bias so that its unit's mean activity nears the target."""
         optimizer = self._optimizers[0]
-        for layer, centre in optimizer.centres.items():
-            if layer:
-                optimizer.group.biases[layer] += strength * (target - centre)
+        for layer in self.settings.sparse_layers:
+            optimizer.group.biases[layer] += strength * (target - optimizer.centres[layer])
 
     def _learn_gain(self, gradients: Sequence[Gradient], rate_share: float) -> None:
         """Take a damped Newton step in the log of each continuous column's gain."""

@@ -10,17 +10,18 @@ from skbm._core.annealing import Path
 from skbm._core.basins import Basins
 from skbm._core.enumeration import Enumeration
 from skbm._core.mean_field import mean_field
-from skbm._core.network import Network, States
+from skbm._core.network import Network, Selection, States
 from skbm._core.ops import Array, Noise
 from skbm._core.particles import Particles, by_pattern, log_totals
-from skbm._core.partition import sweep_cost
+from skbm._core.partition import Annealer, LogPartition, sweep_cost
 from skbm._core.sweep import sweep, update
 
 #: Largest enumerations, in log2 of states times units: for each row, and done once.
 LOG2_CELLS_PER_ROW = 19
 LOG2_CELLS_ONCE = 28
 _N_DRAWS = 32
-SCOUTS = 24
+_SCOUTS = 24
+_QUICK_CHAINS, _QUICK_STEPS = 32, 300
 _ROUGH_DRAWS, _ROUGH_ITER = 2, 3
 _WORK_PER_ROW = 1e8
 
@@ -42,7 +43,7 @@ class Machine:
         network = self.network.astype(np.float32)
         unconditional = observed is None
         observed = np.full((1, network.units[0].width), np.nan) if observed is None else observed
-        starts = Path.from_rates(network, self.rates, self.variance).scouts(SCOUTS, source)
+        starts = Path.from_rates(network, self.rates, self.variance).scouts(_SCOUTS, source)
         if self.anchors:
             starts = [np.concatenate(pair) for pair in zip(starts, self.anchors, strict=True)]
         basins = Basins.find(network, starts, observed, source)
@@ -87,6 +88,11 @@ class Machine:
             particles = self._annealed(visible, _ROUGH_DRAWS, Noise(self.seed))
             return ops.log_sum_exp(particles.log_weights)
         return log_totals(self.particles(visible, _ROUGH_DRAWS, Noise(self.seed)), len(visible))
+
+    def rough_log_partition(self) -> LogPartition:
+        """Return log Z quickly, for use during training."""
+        whole = Basins.whole(self.network, self.rates, self.variance)
+        return Annealer(whole, self.seed).estimate(_QUICK_CHAINS, _QUICK_STEPS)
 
     def expected_visible(self, layer: int, hidden: Array) -> Array:
         """Return the visible means given one hidden layer, by mean field if need be."""
@@ -154,7 +160,9 @@ class Machine:
         n_steps = int(np.clip(_WORK_PER_ROW / (_N_DRAWS * sweep_cost(network)), 4, 24))
         log_weights = path.log_base_total(states) - np.log(n_draws)
         log_weights = log_weights + path.anneal(states, np.linspace(0, 1, n_steps + 1), source)
-        summed = {} if (0, 0) in network.couplings else {0: missing}
+        summed: Selection = dict.fromkeys(network.layers[2::2], True)
+        if (0, 0) not in network.couplings:
+            summed[0] = missing
         states[0] = np.broadcast_to(states[0], (*log_weights.shape, visible.shape[1]))
         return Particles(
             log_weights, states, network.units, summed, lambda layer: network.field(layer, states)

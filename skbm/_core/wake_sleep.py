@@ -6,7 +6,7 @@ import numpy as np
 
 from skbm._core import ops
 from skbm._core.directed import BeliefNetwork, Draws
-from skbm._core.network import Network, States
+from skbm._core.network import States
 from skbm._core.objectives import Gradient, Objective
 from skbm._core.ops import Array, Noise
 from skbm._core.optimizers import Group, Optimizer
@@ -84,9 +84,10 @@ class WakeSleep(Objective):
             fields = [picked(field) for field in draws.generative_fields]
         weights /= n_rows
         gradients = self._wake(states, fields, summed, weights)
+        gradients[-1] = self._top_gradient(draws, gradients[-1])
         self._visible, self._visible_field = states[0], fields[0]
         if self.algorithm != "rws":
-            return gradients + self.sleep(n_rows)
+            return gradients + self.sleep(self._dream(n_rows))
         for layer, field in enumerate(draws.recognition_fields, start=1):
             below, residual = states[layer - 1], states[layer] - ops.sigmoid(picked(field))
             layer_weights = weights
@@ -97,7 +98,14 @@ class WakeSleep(Objective):
                 below, residual = batch, totals @ residual
                 layer_weights = np.full(n_rows, 1 / n_rows, np.float32)
             gradients.append(Gradient(len(gradients), [below, residual], layer_weights))
-        return gradients + self.sleep(n_rows)
+        return gradients + self.sleep(self._dream(n_rows))
+
+    def _top_gradient(self, draws: Draws, as_independent: Gradient) -> Gradient:
+        """Return the gradient of the last layer's prior."""
+        return as_independent
+
+    def _dream(self, n_rows: int) -> States:
+        return self.network.dream(n_rows, self.source)
 
     def _thin(self, draws: Draws) -> tuple[Array, Array, Array]:
         """Return the row, draw and weight of the draws to learn from, without bias."""
@@ -123,11 +131,10 @@ class WakeSleep(Objective):
             gradients.append(Gradient(layer, factors, weights))
         return gradients
 
-    def sleep(self, n_rows: int) -> list[Gradient]:
+    def sleep(self, states: States) -> list[Gradient]:
         """Return the recognition gradients from rows that the model dreams."""
         network = self.network
-        states = network.dream(n_rows, self.source)
-        weights = np.full(n_rows, 1 / n_rows, np.float32)
+        weights = np.full(len(states[0]), 1 / len(states[0]), np.float32)
         gradients = []
         for layer in network.generative.layers[1:]:
             residual = states[layer] - ops.sigmoid(
@@ -147,12 +154,19 @@ class WakeSleep(Objective):
         return values, slopes, gradients[0].weights
 
 
-def fit_recognition(network: BeliefNetwork, rates: States, source: Noise) -> Network:
-    """Return a recognition network fitted to the model's own samples, by sleep alone."""
-    working = BeliefNetwork(network.generative.working_copy(), network.recognition.working_copy())
-    objective = WakeSleep(working, rates, "wake-sleep", 1, 0, source)
+def fit_recognition(
+    network: BeliefNetwork, rates: States, source: Noise, last: Array | None = None
+) -> None:
+    """Fit the recognition network to the model's own samples, in place, by sleep alone.
+
+    `last` holds draws of the last layer, if its units are not independent.
+    """
+    objective = WakeSleep(network, rates, "wake-sleep", 1, 0, source)
     optimizers = [Optimizer(group, "adam", 0.9, {}, source) for group in objective.groups]
     for rate in np.linspace(0.05, 0, _SLEEP_UPDATES).tolist():
-        for group, factors, weights in objective.sleep(100):
+        if last is None:
+            dreams = network.dream(100, source)
+        else:
+            dreams = network.descend_from(source.rng.choice(last, 100), source)
+        for group, factors, weights in objective.sleep(dreams):
             optimizers[group].step(factors, weights, rate)
-    return working.recognition.astype(network.generative.dtype)

@@ -35,10 +35,8 @@ class Rows:
     high: Array
     #: Cuts of the table that cover the rows in their stored order, which is quickest.
     cuts: list[Any]
-
-    @property
-    def n_observations(self) -> int:
-        return int(self.copies.sum())
+    #: For a classifier, the class of each row of the table; -1 if it is unlabelled.
+    targets: Any = None
 
     def blocks(self, cells: int = _CACHED_CELLS) -> Iterator[tuple[Array, Array]]:
         """Yield the rows, dense, with their share of the total weight."""
@@ -53,7 +51,7 @@ class Rows:
         return self.index[cumulative.searchsorted(points).clip(max=len(self.index) - 1)]
 
     def stream(self, rng: np.random.Generator) -> Callable[[int], Array]:
-        """Return a function that takes the next rows from endless shuffled epochs."""
+        """Return a function that takes the next row numbers from endless shuffled epochs."""
         queue = self.index[:0]
 
         def take(n_rows: int) -> Array:
@@ -63,16 +61,24 @@ class Rows:
                 epochs = self.spread(self.epoch_size, offsets)
                 queue = np.concatenate([queue, rng.permuted(epochs, axis=1).ravel()])
             taken, queue = queue[:n_rows], queue[n_rows:]
-            return self.table.dense(taken)
+            return taken
 
         return take
 
+    @property
+    def scorable(self) -> Array:
+        """How many observations of each row could be held out: for a classifier, the labelled."""
+        if self.targets is None:
+            return self.copies
+        return self.copies * (self.targets[self.index] >= 0)
+
     def split(self, n_held_out: int, rng: np.random.Generator) -> tuple["Rows", "Rows"]:
         """Set observations aside at random, and return the rest and those."""
-        held_out = rng.multivariate_hypergeometric(self.copies, n_held_out)
-        return self._subset(self.copies - held_out), self._subset(held_out)
+        held_out = rng.multivariate_hypergeometric(self.scorable, n_held_out)
+        return self.subset(self.copies - held_out), self.subset(held_out)
 
-    def _subset(self, copies: Array) -> "Rows":
+    def subset(self, copies: Array) -> "Rows":
+        """Return the rows with only this many of each one's observations."""
         kept = copies > 0
         return replace(
             self,
@@ -83,10 +89,10 @@ class Rows:
         )
 
 
-def weighted_rows(table: Table, sample_weight: Any) -> Rows:
+def weighted_rows(table: Table, sample_weight: Any, targets: Array | None = None) -> Rows:
     """Merge and order the rows of a table that have any weight."""
     n_rows, n_columns = table.values.shape
-    weights = _checked_weights(sample_weight, n_rows)
+    weights = checked_weights(sample_weight, n_rows)
     index = np.flatnonzero(weights)
     blocks = [
         block if len(index) == n_rows else index[block]
@@ -94,6 +100,10 @@ def weighted_rows(table: Table, sample_weight: Any) -> Rows:
     ]
     low, high = _ranges(table, blocks)
     keys, rounding = _content_keys(table, blocks, low, high)
+    if targets is not None:
+        # Equal rows of different classes stay apart.
+        keys += targets[index]
+        rounding += 1e-15 * (targets.max() + 1)
     order = keys.argsort()
     index, repeats = index[order], np.diff(keys[order], prepend=-np.inf) <= rounding
     candidates = np.flatnonzero(repeats)
@@ -101,6 +111,8 @@ def weighted_rows(table: Table, sample_weight: Any) -> Rows:
         at = candidates[block]
         this, before = table.dense(index[at]), table.dense(index[at - 1])
         repeats[at] = ((this == before) | ((this != this) & (before != before))).all(axis=1)
+    if targets is not None:
+        repeats[1:] &= np.diff(targets[index]) == 0
     firsts = np.flatnonzero(~repeats)
     merged = np.add.reduceat(weights[index], firsts)
     total = merged.sum()
@@ -111,10 +123,10 @@ def weighted_rows(table: Table, sample_weight: Any) -> Rows:
     else:
         copies, epoch_size = np.diff(firsts, append=len(index)), len(index)
         copies //= np.gcd.reduce(copies)
-    return Rows(table, index[firsts], merged, copies, epoch_size, low, high, blocks)
+    return Rows(table, index[firsts], merged, copies, epoch_size, low, high, blocks, targets)
 
 
-def _checked_weights(sample_weight: Any, n_rows: int) -> Array:
+def checked_weights(sample_weight: Any, n_rows: int) -> Array:
     if sample_weight is None:
         return np.ones(n_rows)
     if np.isscalar(sample_weight):

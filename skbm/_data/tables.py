@@ -73,6 +73,29 @@ def read_table(X: Any) -> Table:
     return Table(_numbers(X, "numeric"))
 
 
+def joined(first: Table, second: Table) -> Table:
+    """Return the rows of two tables with the same columns, with their text numbered alike."""
+    parts = [first.values, second.values]
+    if not first.labels and not second.labels:
+        if any(map(sparse.issparse, parts)):
+            return replace(first, values=sparse.vstack(list(map(sparse.csr_array, parts)), "csr"))
+        return replace(first, values=np.concatenate(parts))
+    parts, labels = [table.dense(slice(None)).astype(float) for table in (first, second)], {}
+    for at in {*first.labels, *second.labels}:
+        labels[at] = sorted({*first.labels.get(at, ()), *second.labels.get(at, ())})
+        for table, part in zip((first, second), parts, strict=True):
+            present = ~np.isnan(part[:, at])
+            if at in table.labels:
+                codes = np.searchsorted(labels[at], table.labels[at])
+                part[present, at] = codes[part[present, at].astype(int)]
+            elif present.any():
+                raise ValueError(
+                    f"{first.describe(at)} holds text in one part of the data and numbers in "
+                    "another."
+                )
+    return replace(first, values=np.concatenate(parts), labels=labels)
+
+
 def single_row(row: Any, names: list[Any] | None, n_columns: int) -> Table:
     """Read one row: a sequence, a series, a one-row frame, or a mapping of some columns."""
     if frame_library(row) and len(row) == 1:

@@ -5,100 +5,27 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_array
+from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from skbm._core import ops
 from skbm._core.ops import Array, Noise
 from skbm._core.particles import log_totals
 from skbm._data.tables import Table, single_row
 from skbm._data.writing import fill_holes, write_rows
-from skbm._estimators.fitting import Trainable
+from skbm._estimators.features import Features
 from skbm._estimators.model import Inference
 from skbm._estimators.parameters import integer, one_of
-
-#: Fewer rows than this would spend their time reading the weights.
-_LEAST_BLOCK_ROWS = 64
+from skbm._estimators.training import Trainable
 
 
-class Generative(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Trainable):
+class Generative(Features, Trainable):
     """A fitted distribution over rows, with hidden units as features."""
 
     _burn_in: int
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
     def _log_normalizer(self) -> float:
         """Return what the weights of a row's particles must be divided by, as a log."""
         return 0.0
-
-    def _output_layers(self) -> list[int]:
-        layers = list(range(1, len(self._rates)))
-        return layers if getattr(self, "output_layers", "top") == "all" else layers[-1:]
-
-    @property
-    def _n_features_out(self) -> int:
-        return sum(len(self._rates[layer]) for layer in self._output_layers())
-
-    def _table(self, X: Any) -> Table:
-        check_is_fitted(self)
-        return self._encoding.aligned(self._read(X))
-
-    def _map_blocks(
-        self, table: Table, dtype: Any, compute: Callable[[slice, Array, Array | None], Any]
-    ) -> list[Any]:
-        """Call ``compute(rows, unit values, unseen mask)`` on each block of rows."""
-        width = sum(map(len, self._rates))
-        cells = max(2**20, min(_LEAST_BLOCK_ROWS * width, 2**23))
-        blocks = ops.blocks(table.values.shape[0], width, cells)
-        encode = self._encoding.encode
-        return self._run(
-            partial(lambda rows: compute(rows, *encode(table, rows, dtype)), rows)
-            for rows in blocks
-        )
-
-    def _map_rows(
-        self, table: Table, dtype: Any, shape: tuple[int, ...], compute: Callable[..., Array]
-    ) -> Array:
-        """Collect ``compute(unit values, unseen mask)``, which has `shape` for each row."""
-        result = np.empty((table.values.shape[0], *shape), dtype)
-
-        def fill(rows: slice, values: Array, unseen: Array | None) -> None:
-            result[rows] = compute(values, unseen)
-
-        self._map_blocks(table, dtype, fill)
-        return result
-
-    def transform(self, X: Any) -> Array:
-        """Return the posterior means of the hidden units.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            Rows. Missing cells and unseen categories are marginalised.
-
-        Returns
-        -------
-        H : ndarray of shape (n_samples, n_features_out)
-            Values in [0, 1]; float32 if `X` is, else float64.
-        """
-        return self._transform(self._table(X))
-
-    def _transform(self, table: Table) -> Array:
-        dtype = np.float32 if table.values.dtype == np.float32 else np.float64
-        inference, layers = self._inference(dtype), self._output_layers()
-
-        def means(values: Array, _: Any) -> Array:
-            hidden = inference.hidden_means(values)
-            if len(layers) == 1:
-                return hidden[-1]
-            return np.concatenate([values[:, :0], *hidden], axis=1)
-
-        return self._map_rows(table, dtype, (self._n_features_out,), means)
 
     def inverse_transform(self, X: Any) -> Any:
         """Return the visible values to expect given hidden ones, in the data's own units.

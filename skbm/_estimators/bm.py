@@ -216,9 +216,6 @@ class BoltzmannMachine(Undirected):
         by_column[np.ix_(columns, columns)] = strengths[np.ix_(variables, variables)]
         return by_column
 
-    def _hidden_sizes(self) -> list[int]:
-        return [self.n_components] if self.n_components else []
-
     def _lateral_layers(self, visible: Units) -> list[int]:
         layers = [] if self.lateral == "hidden" or visible.continuous.all() else [0]
         return layers + ([1] if self.n_components and self.lateral != "visible" else [])
@@ -226,6 +223,7 @@ class BoltzmannMachine(Undirected):
     def _initial(
         self, units: Units, rates: Array, source: Noise
     ) -> tuple[list[Network], list[Array]]:
+        # `visible_couplings_` is a full matrix even where it is all zeros.
         if units.width > MOST_COUPLED_UNITS:
             raise too_many_couplings(units.width)
         if not self.n_components and units.continuous.sum() > 1:
@@ -270,18 +268,18 @@ class BoltzmannMachine(Undirected):
         sizes = len(visible), len(hidden)
 
         def coupling(low: int, high: int) -> Array:
-            zeros = np.zeros((sizes[low], sizes[high]), visible.dtype)
-            return networks[0].couplings.get((low, high), zeros)
+            found = networks[0].couplings.get((low, high))
+            return np.zeros((sizes[low], sizes[high]), visible.dtype) if found is None else found
 
         self.intercept_visible_: Array = visible
         self.intercept_hidden_: Array = hidden
         self.components_ = coupling(0, 1).T
         self.visible_couplings_, self.hidden_couplings_ = coupling(0, 0), coupling(1, 1)
 
-    def _train(self, job: Job, caution: float) -> None:
+    def _train(self, job: Job) -> None:
         algorithm = self._deterministic_algorithm(job)
         if algorithm is None:
-            super()._train(job, caution)
+            super()._train(job)
             return
         job.networks = [job.networks[0].astype(np.float64)]
         network, units = job.networks[0], job.encoding.units

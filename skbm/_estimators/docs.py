@@ -24,6 +24,18 @@ n_temperatures : int, default=8
 sparsity_target : float, "auto" or None, default="auto"
     Mean activity that hidden units start at and are pulled toward. "auto" starts about
     40 of them active (a tenth to a half), and pulls gently if most columns are Gaussian.""",
+    "output_layers": """\
+output_layers : {"top", "all"}, default="top"
+    Which hidden layers `transform` returns.""",
+    "model_moments": """\
+algorithm : {"pcd", "cd", "pt"}, default="pcd"
+    Where model moments come from: persistent chains, chains started at each batch,
+    or parallel tempering.""",
+    "given_stack": """\
+coefs : list of array-like
+    ``coefs[l]`` has shape (size of layer l, size of layer l + 1).
+intercepts : list of array-like
+    Biases of each layer, the visible one first.""",
     "l1_penalty": """\
 l1_penalty : float, default=0.0
     Adds this times the absolute couplings to the mean loss. Only the algorithms that

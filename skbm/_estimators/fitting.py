@@ -1,56 +1,44 @@
-"""`fit` and `partial_fit`, for any model that can give an objective."""
+"""`fit`: read the data, train on copies, and change the estimator only if that succeeds."""
 
 from abc import abstractmethod
 from copy import deepcopy
-from math import sqrt
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
 from skbm._core.network import Network
-from skbm._core.objectives import Objective
 from skbm._core.ops import Array, Noise
-from skbm._core.schedule import HeldOut, Run
-from skbm._core.training import DivergenceError, Settings, Trainer
+from skbm._core.training import DivergenceError
 from skbm._data.columns import infer_columns
 from skbm._data.encoding import Encoding
-from skbm._data.rows import weighted_rows
+from skbm._data.rows import Rows, weighted_rows
 from skbm._data.writing import layout_of
 from skbm._estimators.growth import transplanted, widened
-from skbm._estimators.health import refuse_dead_features, refuse_poor_likelihood, warn_of_outliers
-from skbm._estimators.history import Recorder
+from skbm._estimators.health import refuse_dead_features, warn_of_outliers
 from skbm._estimators.job import Job, visible_rates
 from skbm._estimators.model import Model
-from skbm._estimators.plan import Plan
 from skbm.units import Units
 
 MOST_COUPLED_UNITS = 10_000
-_UPDATES_TO_SLOW_DOWN = 1000
 _RETRY_CAUTION = 0.2
-_DRIFT = 0.007
-_LEAST_USUAL_PRESENCE = 0.7
 
 
-class Trainable(Model):
-    """Adds training to a model."""
+class Fittable(Model):
+    """Adds `fit` to a model."""
 
-    #: The peak rate of each optimiser, for batches of 100.
-    _usual_rates: ClassVar[dict[str, float]]
-    _momentum: ClassVar[float]
-    #: Longer runs take smaller whitened steps, so that their noise adds up to no more.
-    _updates_at_full_rate: ClassVar[float] = np.inf
-
+    n_components: Any
     visible_units: Any
-    algorithm: str
     learning_rate: Any
-    n_iter: Any
-    weight_decay: Any
     warm_start: bool
     verbose: int
 
-    @abstractmethod
+    def _feature_sizes(self) -> list[int]:
+        """Return the sizes of the hidden layers that `n_components` asks for."""
+        return [int(size) for size in np.atleast_1d(self.n_components) if size]
+
     def _hidden_sizes(self) -> list[int]:
-        """Return the sizes of the hidden layers that the parameters ask for."""
+        """Return the size of every layer but the visible one."""
+        return self._feature_sizes()
 
     @abstractmethod
     def _initial(
@@ -59,24 +47,8 @@ class Trainable(Model):
         """Return new parameters for visible units with these rates, and each layer's rates."""
 
     @abstractmethod
-    def _objective(self, job: Job, plan: Plan) -> Objective:
-        """Return the objective over the job's parameters."""
-
-    @abstractmethod
-    def _update_cost(self, job: Job, plan: Plan) -> float:
-        """Estimate one update in multiplications."""
-
-    @abstractmethod
-    def _quick_scores(self, job: Job, visible: Array) -> tuple[Array, float]:
-        """Roughly estimate each row's log-likelihood; also return their shared error."""
-
-    @abstractmethod
-    def _automatic_decay(self, job: Job) -> float:
-        """Return the weight decay for "auto"."""
-
-    @abstractmethod
-    def _default_optimizer(self, job: Job) -> str:
-        """Return the optimiser for "auto"."""
+    def _train(self, job: Job) -> None:
+        """Change the job's parameters in place."""
 
     def _start_from_data(self, job: Job) -> None:
         """Improve on the random initial parameters, in place."""
@@ -84,13 +56,6 @@ class Trainable(Model):
     def _lateral_layers(self, visible: Units) -> list[int]:
         """Return the layers whose units are coupled to each other."""
         return []
-
-    def _finish(self, job: Job, plan: Plan) -> None:
-        """Make any last adjustment to the trained parameters."""
-
-    def _sparsity(self, job: Job) -> tuple[float, float] | None:
-        """Return the activity that hidden units are pulled toward and how hard, if at all."""
-        return None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the model to the rows of `X`.
@@ -114,39 +79,20 @@ class Trainable(Model):
         """
         return self._fit(X, sample_weight, partial=False)
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train for one pass over `X`, going on from any earlier call.
-
-        The rate falls slowly from call to call. A column that shows new categories, or
-        turns out not to be binary, gets new units.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            Numbers or text. Missing cells are marginalised.
-        y : None
-            Ignored.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Weight of each row.
-
-        Returns
-        -------
-        self : object
-            The updated estimator.
-        """
-        return self._fit(X, sample_weight, partial=True)
-
-    def _fit(self, X: Any, sample_weight: Any, partial: bool, caution: float = 1.0) -> Self:
+    def _fit(
+        self, X: Any, sample_weight: Any, partial: bool, caution: float = 1.0, **labels: Any
+    ) -> Self:
         self._check_parameters()
         resume = (partial or self.warm_start) and self.__sklearn_is_fitted__()
         before = dict(vars(self))
         job = None
         try:
-            job = self._prepare(X, sample_weight, resume, partial)
-            if not resume:
-                self._start_from_data(job)
+            job = self._prepare(X, self._rows(X, sample_weight, resume, **labels), resume, partial)
+            job.caution = caution
             with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-                self._train(job, caution)
+                if not resume:
+                    self._start_from_data(job)
+                self._train(job)
                 self._commit(job)
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt) and job is not None:
@@ -156,7 +102,7 @@ class Trainable(Model):
             self.__dict__.update(before)
             if isinstance(error, DivergenceError):
                 if self.learning_rate == "auto" and caution == 1:
-                    return self._fit(X, sample_weight, partial, _RETRY_CAUTION)
+                    return self._fit(X, sample_weight, partial, _RETRY_CAUTION, **labels)
                 raise DivergenceError(
                     f"Training diverged: {error}. Lower learning_rate (it is "
                     f"{self.learning_rate!r}); 'auto' suits most data."
@@ -164,10 +110,11 @@ class Trainable(Model):
             raise
         return self
 
-    def _prepare(self, X: Any, sample_weight: Any, resume: bool, partial: bool) -> Job:
-        table = self._read(X, reset=not resume)
-        rows = weighted_rows(table, sample_weight)
-        places = None
+    def _rows(self, X: Any, sample_weight: Any, resume: bool, **labels: Any) -> Rows:
+        return weighted_rows(self._read(X, reset=not resume), sample_weight)
+
+    def _prepare(self, X: Any, rows: Rows, resume: bool, partial: bool) -> Job:
+        table, places = rows.table, None
         if resume:
             columns = infer_columns(rows, self.visible_units, self._encoding.columns)
             encoding, places = widened(self._encoding, columns, table)
@@ -178,6 +125,10 @@ class Trainable(Model):
             self.history_, self.n_iter_ = [], 0
         rows.table = encoding.aligned(table)
         warn_of_outliers(rows, encoding)
+        widths = [encoding.units.width, *self._hidden_sizes()]
+        laterals = {layer: widths[layer] for layer in self._lateral_layers(encoding.units)}
+        if max(laterals.values(), default=0) > MOST_COUPLED_UNITS:
+            raise too_many_couplings(max(laterals.values()))
         memory = deepcopy(self._memory) if resume else {}
         if places is not None:
             memory = {"n_updates": memory.get("n_updates", 0)}
@@ -186,7 +137,7 @@ class Trainable(Model):
             networks, rates = self._initial(encoding.units, visible_rates(rows, encoding), source)
         if resume:
             old = self._networks()
-            if [units.width for units in old[0].units[1:]] != self._hidden_sizes():
+            if [units.width for units in old[0].units[1:]] != widths[1:]:
                 raise ValueError(
                     "n_components has changed, so training cannot go on. Call fit anew."
                 )
@@ -197,7 +148,8 @@ class Trainable(Model):
                 networks = [transplanted(*pair, places, self._rates[0]) for pair in pairs]
                 rates = [np.where(places < 0, rates[0], self._rates[0][places]), *self._rates[1:]]
         networks = [network.working_copy() for network in networks]
-        self._add_laterals(networks[0])
+        for layer, width in laterals.items():
+            networks[0].couplings.setdefault((layer, layer), np.zeros((width, width), np.float32))
         return Job(
             rows,
             encoding,
@@ -208,84 +160,6 @@ class Trainable(Model):
             partial,
             np.ones(encoding.units.width, np.float32),
         )
-
-    def _add_laterals(self, network: Network) -> None:
-        for layer in self._lateral_layers(network.units[0]):
-            width = network.units[layer].width
-            if width > MOST_COUPLED_UNITS:
-                raise too_many_couplings(width)
-            network.couplings.setdefault((layer, layer), np.zeros((width, width), np.float32))
-
-    def _train(self, job: Job, caution: float) -> None:
-        plan = Plan.of(vars(self), job.rows, self._default_optimizer(job), job.partial)
-        usual_rate = plan.automatic_rate(
-            self._usual_rates,
-            job.centred_sample / job.encoding.units.span,
-            max(self._hidden_sizes(), default=job.sample.shape[1]),
-        )
-        # Holes thin the gradient but not its noise.
-        usual_rate *= caution * min(
-            1, sqrt(1e-3 + np.mean(job.sample == job.sample) / _LEAST_USUAL_PRESENCE)
-        )
-        settings = Settings(
-            plan.optimizer,
-            self._momentum,
-            usual_rate if self.learning_rate == "auto" else float(self.learning_rate),
-            plan.batch_size,
-            self._automatic_decay(job) if self.weight_decay == "auto" else float(self.weight_decay),
-            float(getattr(self, "l1_penalty", 0.0)),
-            self._sparsity(job),
-        )
-        trainer = Trainer(
-            self._objective(job, plan),
-            settings,
-            job.gain,
-            job.encoding.scale / job.encoding.least_scale,
-            job.encoding.units.continuous,
-            job.memory,
-            job.source,
-        )
-        run = Run(trainer, Recorder(self, plan.updates_per_epoch))
-        if job.partial:
-            done = job.memory.get("n_updates", 0)
-            share = 0.5 / sqrt(1 + done / _UPDATES_TO_SLOW_DOWN)
-            run.stretch(job.stream(job.rows), plan.updates_per_epoch, share, share)
-        else:
-            n_epochs = self.n_iter
-            if n_epochs == "auto":
-                n_epochs = plan.automatic_epochs(
-                    job.rows, self._update_cost(job, plan), not job.encoding.units.continuous.any()
-                )
-            held_out = self._held_out(job, plan.n_held_out) if plan.n_held_out else None
-            n_updates = n_epochs * plan.updates_per_epoch
-            if self.learning_rate == "auto":
-                trainer.cap_rate(min(1, sqrt(self._updates_at_full_rate / n_updates)))
-            run.complete(job.stream(job.rows), n_updates, held_out)
-        job.memory["n_updates"] = job.memory.get("n_updates", 0) + run.n_updates
-        trainer.check_finite()
-        self._finish(job, plan)
-        # Contrastive divergence does not aim at the likelihood, so it is not held to it.
-        bold = plan.optimizer == "whitened" and self.algorithm != "cd" and not job.partial
-        if bold or settings.rate > 1.5 * usual_rate:
-            refuse_poor_likelihood(job, self._scores_in_user_units(job, job.sample)[0])
-
-    def _held_out(self, job: Job, n_rows: int) -> HeldOut:
-        training, held_out = job.rows.split(n_rows, job.source.rng)
-        unseen = job.spread(n_rows, held_out)
-        visible = np.concatenate([unseen, job.spread(min(n_rows, 200), training)])
-
-        def score() -> tuple[Array, float, float]:
-            scores, stderr = self._scores_in_user_units(job, visible)
-            return scores[: len(unseen)], float(scores[len(unseen) :].mean()), stderr
-
-        return HeldOut(job.stream(training), score)
-
-    def _scores_in_user_units(self, job: Job, visible: Array) -> tuple[Array, float]:
-        scores, stderr = self._quick_scores(job, visible * job.gain)
-        if np.isnan(visible).any():
-            # The quick sum over holes has a bias, which drifts as the model changes.
-            stderr += _DRIFT * abs(float(scores.mean()))
-        return scores + job.encoding.log_jacobian(visible, job.gain), stderr
 
     def _commit(self, job: Job) -> None:
         """Make the job's parameters the estimator's."""

@@ -1,10 +1,12 @@
 """Check the arrays that `from_parameters` receives."""
 
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from skbm._core.network import Network
 from skbm._core.ops import Array
 from skbm._data.columns import Column, gaussian_column, with_levels
 from skbm._data.declarations import declared_kinds
@@ -22,6 +24,34 @@ def checked(name: str, values: Any, shape: tuple[int, ...] | None = None) -> Arr
     if not np.isfinite(array).all():
         raise ValueError(f"{name} contains NaN or infinity.")
     return array
+
+
+def _per_layer(name: str, arrays: Any, shapes: list[Any]) -> list[Array]:
+    arrays = [None] * len(shapes) if arrays is None else arrays
+    if len(arrays) != len(shapes):
+        raise ValueError(f"{name} needs {len(shapes)} arrays; got {len(arrays)}.")
+    return [checked(name, *pair) for pair in zip(arrays, shapes, strict=True)]
+
+
+def given_stack(coefs: Any, intercepts: Any, least_layers: int = 1) -> Network:
+    """Return the parameters of a layered model, as a network that has no units yet."""
+    biases = [checked("intercepts", values) for values in intercepts]
+    if len(biases) < least_layers or not all(map(len, biases)):
+        raise ValueError(f"intercepts needs {least_layers} or more layers, none of them empty.")
+    return Network.stack([], biases, _per_layer("coefs", coefs, list(pairwise(map(len, biases)))))
+
+
+def given_recognition(generative: Network, coefs: Any, intercepts: Any) -> Network:
+    """Return the upward parameters over the layers of `generative`; zeros by default."""
+    shapes = [coef.shape for coef in generative.coefs]
+    upward = _per_layer("recognition_intercepts", intercepts, [shape[1:] for shape in shapes])
+    coefs = _per_layer("recognition_coefs", coefs, shapes)
+    return Network.stack([], [generative.biases[0], *upward], coefs)
+
+
+def n_components_of(network: Network) -> Any:
+    sizes = tuple(map(len, network.biases[1:]))
+    return sizes if len(sizes) > 1 else sum(sizes)
 
 
 def given_encoding(

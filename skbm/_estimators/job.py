@@ -1,6 +1,6 @@
 """The working state of one call of `fit`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import sqrt
 from typing import Any
@@ -28,16 +28,23 @@ class Job:
     source: Noise
     partial: bool
     gain: Array
+    #: The share of the automatic rate to use: less than all of it after a divergence.
+    caution: float = 1.0
+    #: Model states that mark the modes of an undirected network, once they are known.
+    anchors: list[Array] = field(default_factory=list)
+
+    def encoded(self, row_numbers: Array) -> Array:
+        return self.encoding.for_training(self.rows.table.dense(row_numbers))
 
     def stream(self, rows: Rows) -> RowSource:
         take = rows.stream(self.source.rng)
-        return lambda n_rows: self.encoding.for_training(take(n_rows))
+        return lambda n_rows: self.encoded(take(n_rows))
 
     def spread(self, n_rows: int, rows: Rows | None = None) -> Array:
         """Encode up to `n_rows` rows that stand for `rows`, by default for all."""
         rows = rows or self.rows
         n_rows = min(n_rows, max(16, _SAMPLE_CELLS // self.encoding.units.width))
-        return self.encoding.for_training(rows.table.dense(rows.spread(n_rows)))
+        return self.encoded(rows.spread(n_rows))
 
     @cached_property
     def sample(self) -> Array:

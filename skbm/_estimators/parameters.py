@@ -74,6 +74,7 @@ RULES: Mapping[str, Rule] = {
     "n_mean_field_iter": integer(1),
     "n_temperatures": integer(2),
     "optimizer": one_of("auto", "whitened", "sgd", "adam"),
+    "output_layers": one_of("top", "all"),
     "sparsity_target": SHARE | one_of("auto", None),
     "validation_fraction": SHARE,
     "verbose": integer(0) | FLAG,

@@ -9,6 +9,7 @@ import numpy as np
 
 from skbm._core.ops import Array
 from skbm._data.rows import Rows
+from skbm._estimators.job import Job
 
 _BATCH_SIZE, _GIBBS_STEPS = 100, 5
 _LEAST_ROWS_TO_WHITEN = 32
@@ -17,6 +18,7 @@ _LEAST_HELD_OUT, _MOST_HELD_OUT = 10, 1000
 _BUDGET = 2e12
 _UPDATES_PER_ROW = 3
 _LEAST_EPOCHS, _LEAST_REAL_ROWS = 5, 90
+_LEAST_USUAL_PRESENCE = 0.7
 
 
 @dataclass
@@ -42,7 +44,7 @@ class Plan:
         if parameters["learning_rate"] != "auto" or too_few_to_whiten:
             optimizer = "sgd"
         n_held_out = min(
-            int(parameters["validation_fraction"] * rows.n_observations), _MOST_HELD_OUT
+            int(parameters["validation_fraction"] * rows.scorable.sum()), _MOST_HELD_OUT
         )
         stops_early = parameters["early_stopping"] and n_held_out >= _LEAST_HELD_OUT and not partial
         return cls(
@@ -63,14 +65,16 @@ class Plan:
         least = min(_LEAST_EPOCHS, ceil(_LEAST_EPOCHS * len(rows.index) / rows.epoch_size))
         return max(least, ceil(min(wanted, _BUDGET / update_cost) / self.updates_per_epoch))
 
-    def automatic_rate(self, rates: dict[str, float], sample: Array, n_hidden: int) -> float:
+    def automatic_rate(self, rates: dict[str, float], job: Job, n_hidden: int) -> float:
         """Scale the optimiser's usual rate to the batch, and for plain steps to the data."""
         rate = rates[self.optimizer] * sqrt(min(self.batch_size, self.n_chains, 400) / _BATCH_SIZE)
         if self.optimizer == "sgd":
             # Curvature grows with the leading variance, and with the units that feel it.
-            variance = _largest_variance(sample)
+            variance = _largest_variance(job.centred_sample / job.encoding.units.span)
             rate /= max(1, (variance * n_hidden / 8) ** 0.25, variance / 1.2)
-        return rate
+        # Holes thin the gradient but not its noise.
+        presence = np.mean(job.sample == job.sample)
+        return rate * job.caution * min(1, sqrt(1e-3 + presence / _LEAST_USUAL_PRESENCE))
 
 
 def gibbs_steps(parameters: Mapping[str, Any]) -> int:

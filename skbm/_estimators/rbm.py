@@ -28,9 +28,7 @@ class RestrictedBoltzmannMachine(Undirected):
     n_components : int, default=256
         Hidden units.
     {visible_units}
-    algorithm : {"pcd", "cd", "pt"}, default="pcd"
-        Where model moments come from: persistent chains, chains started at each batch,
-        or parallel tempering.
+    {model_moments}
     {chains}
     n_mean_field_iter : int, default=20
         Most mean-field sweeps, for rows with missing cells.
@@ -128,9 +126,6 @@ class RestrictedBoltzmannMachine(Undirected):
         network = Network([], [visible, hidden], {(0, 1): weights.T})
         model = cls(**{"n_components": len(hidden), **params}, visible_units=visible_units)
         return model._adopt(encoding, [network])
-
-    def _hidden_sizes(self) -> list[int]:
-        return [self.n_components]
 
     def _networks(self) -> list[Network]:
         units = [self._encoding.units, Bernoulli(len(self.intercept_hidden_))]

@@ -1,19 +1,24 @@
 """The sigmoid belief network."""
 
-import itertools
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from skbm._core.belief_inference import BeliefInference
-from skbm._core.directed import BeliefNetwork
+from skbm._core.directed import BeliefNetwork, two_way
 from skbm._core.network import Network
 from skbm._core.objectives import Objective
 from skbm._core.ops import Array, Noise
 from skbm._core.wake_sleep import WakeSleep, fit_recognition
 from skbm._estimators.base import Generative
 from skbm._estimators.docs import shared_docs
-from skbm._estimators.given import checked, given_encoding
+from skbm._estimators.given import (
+    checked,
+    given_encoding,
+    given_recognition,
+    given_stack,
+    n_components_of,
+)
 from skbm._estimators.job import Job
 from skbm._estimators.parameters import AUTO, FLAG, LAYER_SIZES, RULES, integer, one_of
 from skbm._estimators.plan import Plan
@@ -71,8 +76,7 @@ class SigmoidBeliefNetwork(Generative):
         Mean-field sweeps after the recognition pass, in `transform` and
         `description_length`. With up to 12 hidden units their expectations are exact, and
         "auto" is 20. With more they are sampled and slow, and "auto" is 0.
-    output_layers : {"top", "all"}, default="top"
-        Which hidden layers `transform` returns.
+    {output_layers}
     {l1_penalty}
     {training}
 
@@ -111,7 +115,6 @@ class SigmoidBeliefNetwork(Generative):
         "algorithm": one_of("rws", "wake-sleep", "gibbs"),
         "n_gibbs_steps": integer(1),
         "n_mean_field_iter": integer(0) | AUTO,
-        "output_layers": one_of("top", "all"),
     }
     _usual_rates: ClassVar = {"whitened": 5.0, "sgd": 2.0, "adam": 0.04}
     _momentum = 0.9
@@ -169,10 +172,7 @@ class SigmoidBeliefNetwork(Generative):
 
         Parameters
         ----------
-        coefs : list of array-like
-            ``coefs[l]`` has shape (size of layer l, size of layer l + 1).
-        intercepts : list of array-like
-            Biases of each layer, the visible one first.
+        {given_stack}
         recognition_coefs, recognition_intercepts : list of array-like, default=None
             The recognition network. By default it is fitted to samples of the model.
         autoregressive_coef : array-like of shape (n_units, n_units), default=None
@@ -184,28 +184,14 @@ class SigmoidBeliefNetwork(Generative):
         model : SigmoidBeliefNetwork
             A fitted estimator.
         """
-        biases = [checked("intercepts", values) for values in intercepts]
-        sizes = [len(bias) for bias in biases]
-
-        def per_layer(name: str, arrays: Any, shapes: list[tuple[int, ...]]) -> list[Array]:
-            arrays = [None] * len(shapes) if arrays is None else arrays
-            if len(arrays) != len(shapes):
-                raise ValueError(f"{name} needs {len(shapes)} arrays; got {len(arrays)}.")
-            return [checked(name, *pair) for pair in zip(arrays, shapes, strict=True)]
-
-        shapes: list[tuple[int, ...]] = list(itertools.pairwise(sizes))
+        generative = given_stack(coefs, intercepts)
+        recognition = given_recognition(generative, recognition_coefs, recognition_intercepts)
+        n_units = len(generative.biases[0])
         encoding = given_encoding(
-            sizes[0], visible_units, categories, visible_location, visible_scale
-        )
-        generative = _layered([], biases, per_layer("coefs", coefs, shapes))
-        upward = per_layer(
-            "recognition_intercepts", recognition_intercepts, [s[1:] for s in shapes]
-        )
-        recognition = _layered(
-            [], [biases[0], *upward], per_layer("recognition_coefs", recognition_coefs, shapes)
+            n_units, visible_units, categories, visible_location, visible_scale
         )
         if autoregressive_coef is not None:
-            parents = checked("autoregressive_coef", autoregressive_coef, (sizes[0], sizes[0]))
+            parents = checked("autoregressive_coef", autoregressive_coef, (n_units, n_units))
             variables = encoding.units.variables
             if parents[variables[:, None] <= variables].any():
                 raise ValueError(
@@ -213,7 +199,7 @@ class SigmoidBeliefNetwork(Generative):
                 )
             generative.couplings[0, 0] = parents.T
         layout: dict[str, Any] = {
-            "n_components": tuple(sizes[1:]) if len(sizes) > 2 else sum(sizes[1:]),
+            "n_components": n_components_of(generative),
             "autoregressive": autoregressive_coef is not None,
         }
         model = cls(**layout | params, visible_units=visible_units)
@@ -223,7 +209,9 @@ class SigmoidBeliefNetwork(Generative):
         model._rates = [state.mean(axis=0) for state in dreams]
         model._variance = dreams[0].var(axis=0)
         if recognition_coefs is None:
-            model._publish([network.generative, fit_recognition(network, model._rates, source)])
+            working = BeliefNetwork(*(part.working_copy() for part in model._networks()))
+            fit_recognition(working, model._rates, source)
+            model._publish([network.generative, working.recognition.astype(np.float64)])
         return model
 
     def description_length(
@@ -262,9 +250,6 @@ class SigmoidBeliefNetwork(Generative):
         if not self._hidden_sizes() and not self.autoregressive:
             raise ValueError("n_components=0 needs autoregressive=True, or no column has parents.")
 
-    def _hidden_sizes(self) -> list[int]:
-        return [int(size) for size in np.atleast_1d(self.n_components) if size]
-
     def _initial(
         self, units: Units, rates: Array, source: Noise
     ) -> tuple[list[Network], list[Array]]:
@@ -276,13 +261,7 @@ class SigmoidBeliefNetwork(Generative):
                 for hidden in layers[1:]
             ),
         ]
-        shared = Network.random(layers, all_rates, _INIT, source)
-        generative, recognition = shared.working_copy(), shared
-        for (low, high), coupling in shared.couplings.items():
-            # Each direction feels only one of a layer's two neighbours.
-            generative.biases[high] += all_rates[low] @ coupling
-            recognition.biases[low] += coupling @ all_rates[high]
-        return [generative, recognition], all_rates
+        return two_way(Network.random(layers, all_rates, _INIT, source), all_rates), all_rates
 
     def _start_from_data(self, job: Job) -> None:
         """For real values, begin each first-layer unit as a rare cause of one row.
@@ -351,22 +330,17 @@ class SigmoidBeliefNetwork(Generative):
     def _networks(self) -> list[Network]:
         biases = list(self.intercepts_)
         units = [self._encoding.units, *(Bernoulli(len(bias)) for bias in biases[1:])]
-        generative = _layered(units, biases, self.coefs_)
+        generative = Network.stack(units, biases, self.coefs_)
         if self.autoregressive_coef_ is not None:
             generative.couplings[0, 0] = self.autoregressive_coef_.T
         upward = [biases[0], *self.recognition_intercepts_]
-        return [generative, _layered(units, upward, self.recognition_coefs_)]
+        return [generative, Network.stack(units, upward, self.recognition_coefs_)]
 
     def _publish(self, networks: list[Network]) -> None:
         generative, recognition = networks
-        pairs = [(layer, layer + 1) for layer in range(len(generative.biases) - 1)]
-        self.coefs_: list[Array] = [generative.couplings[pair] for pair in pairs]
+        self.coefs_: list[Array] = generative.coefs
         self.intercepts_: list[Array] = generative.biases
-        self.recognition_coefs_: list[Array] = [recognition.couplings[pair] for pair in pairs]
+        self.recognition_coefs_: list[Array] = recognition.coefs
         self.recognition_intercepts_: list[Array] = recognition.biases[1:]
         parents = generative.couplings.get((0, 0))
         self.autoregressive_coef_: Array | None = None if parents is None else parents.T
-
-
-def _layered(units: list[Units], biases: list[Array], coefs: list[Array]) -> Network:
-    return Network(units, biases, {(layer, layer + 1): coef for layer, coef in enumerate(coefs)})

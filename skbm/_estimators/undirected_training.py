@@ -7,12 +7,10 @@ import numpy as np
 
 from skbm._core import ops, partition
 from skbm._core.balancing import balance
-from skbm._core.basins import Basins
 from skbm._core.network import Network, Pair, lateral_mask
-from skbm._core.objectives import Chains, Contrastive, Objective
+from skbm._core.objectives import Chains, Contrastive
 from skbm._core.ops import Array, Noise
-from skbm._core.partition import Annealer
-from skbm._core.undirected import SCOUTS, Machine
+from skbm._core.undirected import Machine
 from skbm._data.encoding import Encoding
 from skbm._estimators.base import Generative
 from skbm._estimators.job import Job
@@ -23,7 +21,6 @@ _BALANCING_ROWS, _BALANCING_ROUNDS = 2000, 8
 _LEAST_SWEEPS, _AMPLE_CHAIN_SWEEPS = 150, 300_000
 #: Chains stick if they keep this correlation with their start after this many sweeps.
 _STICKY, _STICKY_SWEEPS = 0.5, 25
-_QUICK_CHAINS, _QUICK_STEPS = 32, 300
 _LEAST_ACTIVITY, _ACTIVE_UNITS = 0.1, 40
 _FIRM_PULL, _GENTLE_PULL = 2.0, 0.1
 _INIT = 0.2
@@ -67,7 +64,7 @@ class TrainableMachine(Generative):
         if self.sparsity_target != "auto":
             return self.sparsity_target or 0.5
         # Sparse units mix better, but a narrow layer needs them all.
-        wanted = _ACTIVE_UNITS / max(self._hidden_sizes(), default=1)
+        wanted = _ACTIVE_UNITS / max(self._feature_sizes(), default=1)
         return min(max(wanted, _LEAST_ACTIVITY), 0.5)
 
     def _sparsity(self, job: Job) -> tuple[float, float] | None:
@@ -81,7 +78,10 @@ class TrainableMachine(Generative):
     def _automatic_decay(self, job: Job) -> float:
         return _DECAY * job.scarcity
 
-    def _objective(self, job: Job, plan: Plan) -> Objective:
+    def _objective(self, job: Job, plan: Plan) -> Contrastive:
+        return Contrastive(*self._contrastive_arguments(job, plan))
+
+    def _contrastive_arguments(self, job: Job, plan: Plan) -> tuple[Any, ...]:
         chains = Chains(
             "pcd" if self.algorithm == "auto" else self.algorithm,
             plan.n_chains,
@@ -90,7 +90,7 @@ class TrainableMachine(Generative):
             getattr(self, "inference", "mean-field"),
             self.n_mean_field_iter,
         )
-        return Contrastive(
+        return (
             job.networks[0],
             self._masks(job),
             job.rates,
@@ -110,8 +110,7 @@ class TrainableMachine(Generative):
 
     def _quick_scores(self, job: Job, visible: Array) -> tuple[Array, float]:
         machine = self._training_machine(job)
-        whole = Basins.whole(machine.network, machine.rates, machine.variance)
-        log_z, stderr, _ = Annealer(whole, self._seed).estimate(_QUICK_CHAINS, _QUICK_STEPS)
+        log_z, stderr, _ = machine.rough_log_partition()
         log_weights = machine.rough_log_weights(visible)
         if not job.encoding.units.continuous.any() and np.isin(visible, (-1, 0, 1)).all():
             # A short run can miss modes, but distinct rows cannot have more than all the mass.
@@ -138,7 +137,7 @@ class TrainableMachine(Generative):
             basins = machine.basins(None, job.source)
             if len(basins) == 1 or not balance(basins, data, job.source):
                 break
-        job.memory["anchors"] = [member[4 * SCOUTS :] for member in basins.members]
+        job.anchors = [member[-len(machine.anchors[0]) :] for member in basins.members]
 
     def _needs_balancing(self, job: Job, plan: Plan) -> bool:
         """Long runs can afford the survey of modes; middling ones get it if chains stick."""
@@ -163,19 +162,19 @@ class TrainableMachine(Generative):
 
     def _commit(self, job: Job) -> None:
         super()._commit(job)
-        self._anchors = job.memory.pop("anchors", [])
-        if not self._anchors:
-            rates = [rate.astype(np.float32) for rate in self._rates]
-            machine = Machine(
-                job.networks[0].astype(np.float32), rates, self._variance, 3, self._seed
-            )
-            # A sweep keeps each state in its row's mode without keeping the row.
-            states = machine.gibbs(job.sample[::2] * job.gain, 1, job.source)
-            chains = job.memory.get("chains", states)
-            self._anchors = [
-                np.concatenate([state, chain[:32]])
-                for state, chain in zip(states, chains, strict=True)
-            ]
+        self._anchors = self._anchors_of(job)
+
+    def _anchors_of(self, job: Job) -> list[Array]:
+        """Return the members of the basins if they were surveyed, else a cheap stand-in."""
+        if job.anchors:
+            return job.anchors
+        machine = Machine(
+            job.networks[0].astype(np.float32), job.rates, job.variance, 3, self._seed
+        )
+        # A sweep keeps each state in its row's mode without keeping the row.
+        states = machine.gibbs(job.sample[::2] * job.gain, 1, job.source)
+        pairs = zip(states, job.memory.get("chains", states), strict=True)
+        return [np.concatenate([state, chain[:32]]) for state, chain in pairs]
 
     def _adopt(self, encoding: Encoding, networks: list[Network]) -> Self:
         super()._adopt(encoding, networks)

@@ -1,0 +1,92 @@
+"""A deep belief network: directed layers whose prior is a restricted machine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from skbm._core import ops
+from skbm._core.belief_inference import BeliefInference
+from skbm._core.directed import BeliefNetwork, Draws
+from skbm._core.network import Network, States
+from skbm._core.objectives import Contrastive, Gradient
+from skbm._core.ops import Array, Noise
+from skbm._core.sweep import sweep
+from skbm._core.undirected import Machine
+from skbm._core.wake_sleep import WakeSleep
+
+
+@dataclass
+class DeepBelief(BeliefNetwork):
+    """The directed layers. The last is the visible layer of `top`, whose hidden one sums out.
+
+    Probabilities lack the factor 1 / Z of `top`.
+    """
+
+    top: Network
+
+    @classmethod
+    def of(cls, generative: Network, recognition: Network) -> "DeepBelief":
+        """Share the parameters of a whole stack, and of the recognition network under its top."""
+        n_layers = len(generative.units)
+        directed = generative.section(0, n_layers - 1)
+        return cls(directed, recognition, generative.section(n_layers - 2, n_layers))
+
+    def log_terms(self, states: States, fields: list[Array], missing: Any) -> list[Array]:
+        terms = super().log_terms(states, fields, missing)
+        return [*terms[:-1], self.top.log_weight(states[-1:], {1: True})]
+
+    def gibbs_sweep(self, states: States, missing: Any, source: Noise) -> None:
+        # Given a draw of the top layer, the layer under it is independent, as in a plain SBN.
+        top = [states[-1], np.zeros((len(states[-1]), self.top.units[1].width), self.top.dtype)]
+        sweep(self.top, top, {1: True}, source)
+        biases = [*self.generative.biases[:-1], self.top.field(0, top)]
+        conditioned = BeliefNetwork(replace(self.generative, biases=biases), self.recognition)
+        conditioned.gibbs_sweep(states, missing, source)
+
+
+@dataclass
+class DeepBeliefInference(BeliefInference):
+    """Adds the top machine, which has the layer that `network` sums out."""
+
+    top: Machine
+
+    def hidden_means(self, visible: Array) -> States:
+        means = super().hidden_means(visible)
+        return means + self.top.hidden_means(means[-1])
+
+    def expected_visible(self, layer: int, hidden: Array) -> Array:
+        if layer == len(self.network.units):
+            layer, hidden = layer - 1, self.top.expected_visible(1, hidden)
+        return super().expected_visible(layer, hidden)
+
+    def sample(self, given: Array, n_samples: int, source: Noise, n_sweeps: int) -> Array:
+        if not np.isnan(given).all():
+            # A sweep here goes unit by unit, and starts from a resampled draw.
+            return super().sample(given, n_samples, source, -(-n_sweeps // 40))
+        nothing = np.full((1, self.network.units[-1].width), np.nan)
+        last = self.top.sample(nothing, n_samples, source, n_sweeps).astype(given.dtype)
+        blocks = ops.blocks(n_samples, self.network.generative.width)
+        return np.concatenate([self.network.descend_from(last[at], source)[0] for at in blocks])
+
+
+class UpDown(WakeSleep):
+    """Wake-sleep in which the top machine learns from the wake draws, and starts the dreams."""
+
+    def __init__(
+        self, network: DeepBelief, rates: States, top: Contrastive, n_draws: int, source: Noise
+    ) -> None:
+        super().__init__(network, rates, "rws" if n_draws > 1 else "wake-sleep", n_draws, 0, source)
+        self.top = top
+        self.groups[len(network.units) - 1] = top.groups[0]
+
+    def _top_gradient(self, draws: Draws, as_independent: Gradient) -> Gradient:
+        chosen = self.source.choose(draws.log_weights, 1)[:, 0]
+        gradients: Sequence[Gradient] = self.top.gradients(
+            draws.states[-1][np.arange(len(chosen)), chosen], None
+        )
+        return gradients[0]._replace(group=as_independent.group)
+
+    def _dream(self, n_rows: int) -> States:
+        return self.network.descend_from(self.top.chains[0], self.source)

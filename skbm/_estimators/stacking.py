@@ -1,0 +1,72 @@
+"""Train a stack greedily: each layer is a restricted machine on draws of the layer below."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from skbm._core.mean_field import mean_field
+from skbm._core.network import Network
+from skbm._core.ops import Array
+from skbm._data.columns import Column, binary_column
+from skbm._data.encoding import Encoding
+from skbm._estimators.job import Job
+from skbm._estimators.rbm import RestrictedBoltzmannMachine
+
+_FILL_ITER = 3
+
+
+class Lifted(Encoding):
+    """Encodes a job's rows as draws of a hidden layer, so that no layer is ever held whole.
+
+    `upward` holds, for each layer on the way, a machine whose hidden layer it is.
+    """
+
+    def __init__(self, job: Job, upward: list[Network]) -> None:
+        super().__init__([binary_column(Column("bernoulli"), 0, 1)] * upward[-1].units[1].width)
+        self._job, self._upward = job, upward
+
+    def for_training(self, block: Array) -> Array:
+        job = self._job
+        values = job.encoding.for_training(block) * job.gain
+        if np.isnan(values.min()):
+            start = [job.rates[0] * job.gain, job.rates[1]]
+            values = mean_field(self._upward[0], values, start, _FILL_ITER)[0]
+        for machine in self._upward:
+            units, field = machine.units[1], machine.given(values).biases[1]
+            values = units.sample(field, units.noise(job.source, field.shape), field)
+        return values
+
+
+def layer_job(job: Job, upward: list[Network], machine: Network, memory: dict[Any, Any]) -> Job:
+    """Return the job of training `machine` on the layer that `upward` leads to."""
+    depth = len(upward)
+    shared = {"networks": [machine], "rates": job.rates[depth : depth + 2], "memory": memory}
+    if not upward:
+        return replace(job, **shared)
+    gain = np.ones(machine.units[0].width, np.float32)
+    return replace(job, encoding=Lifted(job, upward), gain=gain, **shared)
+
+
+def layer_model(estimator: Any, width: Any, **overrides: Any) -> RestrictedBoltzmannMachine:
+    """Return a restricted machine that trains with the estimator's settings."""
+    model = RestrictedBoltzmannMachine(width)
+    names = vars(model).keys() & vars(estimator).keys() - {"n_components"}
+    vars(model).update({name: getattr(estimator, name) for name in names} | overrides)
+    model._seed, model.history_, model.n_iter_ = estimator._seed, [], 0
+    return model
+
+
+def pretrain(estimator: Any, job: Job, machines: list[Network], **overrides: Any) -> None:
+    """Append each layer's machine to `machines` as its training starts; update `job.rates`."""
+    for depth, width in enumerate(estimator._feature_sizes()):
+        model = layer_model(estimator, width, **overrides)
+        units = job.networks[0].units[depth]
+        (machine,), (_, rates) = model._initial(units, job.rates[depth], job.source)
+        job.rates[depth + 1] = rates.astype(np.float32)
+        stage = layer_job(job, list(machines), machine.working_copy(), {})
+        machines.append(stage.networks[0])
+        model._train(stage)
+        rows = stage.spread(1000) * stage.gain
+        means = model._training_machine(stage).rough_means(rows)[0].mean(axis=0)
+        job.rates[depth + 1] = machine.units[1].smoothed(means, len(rows))
