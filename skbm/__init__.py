@@ -5,8 +5,10 @@ from skbm._core.training import DivergenceError
 from skbm._estimators.bm import BoltzmannMachine
 from skbm._estimators.dbm import DeepBoltzmannMachine
 from skbm._estimators.dbn import DeepBeliefNetwork
+from skbm._estimators.dbn_classifier import DeepBeliefClassifier
 from skbm._estimators.imputer import BoltzmannImputer
 from skbm._estimators.rbm import RestrictedBoltzmannMachine
+from skbm._estimators.rbm_classifier import RBMClassifier
 from skbm._estimators.sbn import DescriptionLength, SigmoidBeliefNetwork
 
 __version__ = "0.1.0"
@@ -14,11 +16,13 @@ __version__ = "0.1.0"
 __all__ = [
     "BoltzmannImputer",
     "BoltzmannMachine",
+    "DeepBeliefClassifier",
     "DeepBeliefNetwork",
     "DeepBoltzmannMachine",
     "DescriptionLength",
     "DivergenceError",
     "LogPartition",
+    "RBMClassifier",
     "RestrictedBoltzmannMachine",
     "SigmoidBeliefNetwork",
 ]

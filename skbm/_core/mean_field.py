@@ -7,6 +7,7 @@ from skbm._core.ops import Array
 from skbm._core.sweep import sweep
 
 _TOLERANCE = 1e-4
+_FILL_ITER = 8
 
 
 def mean_field(
@@ -41,3 +42,12 @@ def mean_field(
         if settled.all():
             break
     return means
+
+
+def filled(network: Network, visible: Array, start: States) -> Array:
+    """Return the rows with their holes at their mean-field means."""
+    with_holes = np.flatnonzero(np.isnan(visible).any(axis=1))
+    if len(with_holes):
+        visible = visible.copy()
+        visible[with_holes] = mean_field(network, visible[with_holes], start, _FILL_ITER)[0]
+    return visible

@@ -71,6 +71,12 @@ def log_mean_exp(values: Array) -> Array:
     return log_sum_exp(values) - float(np.log(values.shape[-1]))
 
 
+def log_softmax(log_weights: Array) -> Array:
+    """Normalised log-weights over the last axis."""
+    shifted = log_weights - log_weights.max(axis=-1, keepdims=True)
+    return shifted - log_sum_exp(shifted)[..., None]
+
+
 def softmax(log_weights: Array) -> Array:
     """Normalised weights over the last axis."""
     weights = np.exp((log_weights - log_weights.max(axis=-1, keepdims=True)).clip(-60))

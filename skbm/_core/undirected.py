@@ -101,8 +101,8 @@ class Machine:
         if layer:
             means[layer] = hidden
         free = {other: True for other in network.layers[::-1] if other != layer or not layer}
-        restricted = list(network.couplings) == [(0, 1)]
-        for _ in range(1 if restricted else self.n_mean_field_iter):
+        is_direct = layer == 1 and (0, 0) not in network.couplings
+        for _ in range(1 if is_direct else self.n_mean_field_iter):
             sweep(network, means, free, None)
         return means[0]
 

@@ -44,6 +44,9 @@ class Rows:
         for block in ops.blocks(len(self.index), len(self.low), cells):
             yield self.table.dense(self.index[block]), shares[block]
 
+    def has_holes(self) -> bool:
+        return any(np.isnan(block).any() for block, _ in self.blocks())
+
     def spread(self, n_rows: int, offset: float | Array = 0.5) -> Array:
         """Return `n_rows` row numbers at even steps through the cumulative weight."""
         cumulative = self.weights.cumsum()

@@ -31,6 +31,11 @@ class Table:
     def describe(self, column: int) -> str:
         return f"Column {column if self.names is None else self.names[column]!r}"
 
+    @property
+    def float_type(self) -> Any:
+        """The precision that results are given in."""
+        return np.float32 if self.values.dtype == np.float32 else np.float64
+
     def dense(self, rows: Any) -> Array:
         """Return some rows as a dense array, which may be a view of the user's."""
         block = self.values[rows]

@@ -27,6 +27,10 @@ class Generative(Features, Trainable):
         """Return what the weights of a row's particles must be divided by, as a log."""
         return 0.0
 
+    def _generative_inference(self, dtype: Any = np.float64) -> Any:
+        """Return the inference for questions about p(row)."""
+        return self._inference(dtype)
+
     def inverse_transform(self, X: Any) -> Any:
         """Return the visible values to expect given hidden ones, in the data's own units.
 
@@ -49,7 +53,7 @@ class Generative(Features, Trainable):
             )
         layer = min(self._output_layers(), default=0)
         hidden = hidden[:, : len(self._rates[layer])]
-        values = self._inference(hidden.dtype).expected_visible(layer, hidden)
+        values = self._generative_inference(hidden.dtype).expected_visible(layer, hidden)
         encoding = self._encoding
         columns = encoding.decode(values, commit=False).astype(hidden.dtype, copy=False)
         return write_rows(columns, encoding.labels, self._layout, as_fitted=False)
@@ -84,7 +88,7 @@ class Generative(Features, Trainable):
     def _log_weights_of(self, table: Table, n_draws: int | None) -> Array:
         """Return unnormalised scores; NaN for rows with nothing observed."""
         (integer(1) | one_of(None)).check("n_draws", n_draws)
-        weigh = partial(self._log_weights, self._inference(), n_draws)
+        weigh = partial(self._log_weights, self._generative_inference(), n_draws)
 
         def scores(values: Array, unseen: Array | None) -> Array:
             if unseen is None:
@@ -162,6 +166,11 @@ class Generative(Features, Trainable):
             frame with the same columns and dtypes.
         """
         check_is_fitted(self)
+        return self._sample(self._inference(), n_samples, given, random_state, n_burn_in)
+
+    def _sample(
+        self, inference: Inference, n_samples: int, given: Any, random_state: Any, n_burn_in: Any
+    ) -> Any:
         integer(1).check("n_samples", n_samples)
         n_burn_in = self._burn_in if n_burn_in is None else n_burn_in
         integer(1).check("n_burn_in", n_burn_in)
@@ -177,7 +186,7 @@ class Generative(Features, Trainable):
             raise ValueError(f"{column} of `given` has a value that fit never saw.")
         source = Noise(self._draw_seed(random_state))
         if np.isnan(values).any():
-            values = self._inference().sample(values, n_samples, source, n_burn_in)
+            values = inference.sample(values, n_samples, source, n_burn_in)
         columns = np.where(np.isnan(row), encoding.decode(values, commit=True), row)
         columns = np.broadcast_to(columns, (n_samples, row.shape[1])).copy()
         return write_rows(columns, encoding.labels, self._layout)
@@ -203,7 +212,7 @@ class Generative(Features, Trainable):
         """
         check_is_fitted(self)
         original = self._read(X)
-        encoding, inference = self._encoding, self._inference()
+        encoding, inference = self._encoding, self._generative_inference()
         table = encoding.aligned(original)
         seed = self._draw_seed(random_state) if draw else None
 

@@ -331,7 +331,7 @@ class BoltzmannMachine(Undirected):
             "needs visible couplings": self.lateral == "hidden",
         }
         obstacle = next((text for text, applies in obstacles.items() if applies), None)
-        if obstacle is None and any(np.isnan(block).any() for block, _ in job.rows.blocks()):
+        if obstacle is None and job.rows.has_holes():
             obstacle = "takes no missing cells"
         if obstacle:
             if self.algorithm == "auto":

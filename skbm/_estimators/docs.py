@@ -31,6 +31,13 @@ output_layers : {"top", "all"}, default="top"
 algorithm : {"pcd", "cd", "pt"}, default="pcd"
     Where model moments come from: persistent chains, chains started at each batch,
     or parallel tempering.""",
+    "given_layer": """\
+components : array-like of shape (n_components, n_units)
+    Couplings between hidden and visible units.
+intercept_visible : array-like of shape (n_units,)
+    Visible biases.
+intercept_hidden : array-like of shape (n_components,)
+    Hidden biases.""",
     "given_stack": """\
 coefs : list of array-like
     ``coefs[l]`` has shape (size of layer l, size of layer l + 1).

@@ -34,6 +34,9 @@ class Features(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     def _n_features_out(self) -> int:
         return sum(len(self._rates[layer]) for layer in self._output_layers())
 
+    def _hidden_means(self, inference: Any, values: Array) -> list[Array]:
+        return inference.hidden_means(values)
+
     def _table(self, X: Any) -> Table:
         check_is_fitted(self)
         return self._encoding.aligned(self._read(X))
@@ -79,11 +82,11 @@ class Features(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         return self._transform(self._table(X))
 
     def _transform(self, table: Table) -> Array:
-        dtype = np.float32 if table.values.dtype == np.float32 else np.float64
+        dtype = table.float_type
         inference, layers = self._inference(dtype), self._output_layers()
 
         def means(values: Array, _: Any) -> Array:
-            hidden = inference.hidden_means(values)
+            hidden = self._hidden_means(inference, values)
             if len(layers) == 1:
                 return hidden[layers[0] - 1]
             return np.concatenate([values[:, :0], *hidden], axis=1)

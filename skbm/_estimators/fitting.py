@@ -184,7 +184,7 @@ class Fittable(Model):
         else:
             rates = [own_rates, *rates]
         self._set_encoding(job.encoding.with_gain(job.gain))
-        dtype = np.float32 if job.rows.table.values.dtype == np.float32 else np.float64
+        dtype = job.rows.table.float_type
         self._publish([network.astype(dtype) for network in job.networks])
         self._rates, self._variance = rates, variance
         self._memory, self._cache = job.memory, {}

@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from scipy import sparse
 
 from skbm._core import ops
@@ -104,12 +103,7 @@ class RestrictedBoltzmannMachine(Undirected):
 
         Parameters
         ----------
-        components : array-like of shape (n_components, n_units)
-            Couplings between hidden and visible units.
-        intercept_visible : array-like of shape (n_units,)
-            Visible biases.
-        intercept_hidden : array-like of shape (n_components,)
-            Hidden biases.
+        {given_layer}
         {given_columns}
 
         Returns
@@ -141,7 +135,7 @@ class RestrictedBoltzmannMachine(Undirected):
         if not (sparse.issparse(table.values) and encoding.takes_as_is(table.values)):
             return super()._transform(table)
         # Fold the encoding into the weights, so that the rows can stay sparse.
-        dtype = np.float32 if table.values.dtype == np.float32 else np.float64
+        dtype = table.float_type
         weights = self.components_.T / encoding.scale[:, None].astype(dtype)
         field = table.values @ weights.astype(dtype, copy=False)
         field += self.intercept_hidden_ - encoding.location @ weights

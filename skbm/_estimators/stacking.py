@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from skbm._core.mean_field import mean_field
+from skbm._core.mean_field import filled
 from skbm._core.network import Network
 from skbm._core.ops import Array
 from skbm._data.columns import Column, binary_column
 from skbm._data.encoding import Encoding
 from skbm._estimators.job import Job
 from skbm._estimators.rbm import RestrictedBoltzmannMachine
-
-_FILL_ITER = 3
 
 
 class Lifted(Encoding):
@@ -29,9 +27,7 @@ class Lifted(Encoding):
     def for_training(self, block: Array) -> Array:
         job = self._job
         values = job.encoding.for_training(block) * job.gain
-        if np.isnan(values.min()):
-            start = [job.rates[0] * job.gain, job.rates[1]]
-            values = mean_field(self._upward[0], values, start, _FILL_ITER)[0]
+        values = filled(self._upward[0], values, [job.rates[0] * job.gain, job.rates[1]])
         for machine in self._upward:
             units, field = machine.units[1], machine.given(values).biases[1]
             values = units.sample(field, units.noise(job.source, field.shape), field)

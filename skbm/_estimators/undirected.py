@@ -17,7 +17,7 @@ class Undirected(TrainableMachine, Normalised):
     """A Boltzmann machine of any layout."""
 
     def _machine(self) -> Machine:
-        return self._inference()
+        return self._generative_inference()
 
     def free_energy(self, X: Any, *, n_draws: int | None = None) -> Array:
         """Return the free energy of each row: ``-score_samples(X) - log Z``.
@@ -59,7 +59,7 @@ class Undirected(TrainableMachine, Normalised):
         pseudo_likelihood : ndarray of shape (n_samples,)
             Nats a row.
         """
-        table, machine = self._table(X), self._inference()
+        table, machine = self._table(X), self._generative_inference()
 
         def compute(values: Array, _: Any) -> Array:
             if np.isnan(values).any():
@@ -88,7 +88,7 @@ class Undirected(TrainableMachine, Normalised):
         """
         table, encoding = self._table(X), self._encoding
         integer(1).check("n_steps", n_steps)
-        machine = self._inference(np.float32)
+        machine = self._generative_inference(np.float32)
         seed = [self._draw_seed(random_state)]
         if random_state is None:
             self._cache["n_gibbs_calls"] = self._cache.get("n_gibbs_calls", 0) + 1

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.special import logit
 
 from skbm._core import ops, partition
 from skbm._core.balancing import balance
@@ -55,10 +56,12 @@ class TrainableMachine(Generative):
     def _initial(
         self, units: Units, rates: Array, source: Noise
     ) -> tuple[list[Network], list[Array]]:
-        layers = [units, *map(Bernoulli, self._hidden_sizes())]
-        target = self._starting_activity()
-        all_rates = [rates, *(np.full(hidden.width, target) for hidden in layers[1:])]
-        return [Network.random(layers, all_rates, _INIT, source)], all_rates
+        layers, odds = self._hidden_layers(), logit(self._starting_activity())
+        all_rates = [rates, *(hidden.mean(np.full(hidden.width, odds)) for hidden in layers)]
+        return [Network.random([units, *layers], all_rates, _INIT, source)], all_rates
+
+    def _hidden_layers(self) -> list[Units]:
+        return [Bernoulli(size) for size in self._feature_sizes()]
 
     def _starting_activity(self) -> float:
         if self.sparsity_target != "auto":

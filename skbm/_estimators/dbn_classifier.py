@@ -1,0 +1,228 @@
+"""A pretrained stack, fine-tuned by scikit-learn's backpropagation."""
+
+from dataclasses import replace
+from math import ceil
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.neural_network import MLPClassifier
+
+from skbm._core import ops
+from skbm._core.feed_forward import FeedForward
+from skbm._core.mean_field import filled
+from skbm._core.network import Network
+from skbm._core.ops import Array, Noise
+from skbm._estimators.classifying import Classifying, class_shares
+from skbm._estimators.docs import shared_docs
+from skbm._estimators.history import Recorder
+from skbm._estimators.job import Job
+from skbm._estimators.parameters import AUTO, LAYER_SIZES, POSITIVE, RULES, integer, number, one_of
+from skbm._estimators.stacking import layer_model, pretrain
+from skbm.units import Bernoulli, Categorical, Units
+
+_BATCH_SIZE = 128
+#: The rate falls in this many steps, since one MLPClassifier keeps one rate.
+_N_STAGES = 6
+_LEAST_UPDATES, _MOST_EPOCHS = 1500, 30
+_CHUNK_CELLS = 2**21
+_ALPHA = 1e-3
+
+
+@shared_docs
+class DeepBeliefClassifier(Classifying):
+    """A neural network whose layers are first trained, without labels, as restricted machines.
+
+    scikit-learn's `MLPClassifier` then fine-tunes it on the labelled rows. The parameters
+    from `algorithm` on are those of each restricted machine. Missing cells are filled with
+    their mean under the first one.
+
+    Parameters
+    ----------
+    n_components : int or tuple of int, default=(256, 256)
+        Units in each hidden layer, nearest the data first.
+    {visible_units}
+    n_fine_tune_iter : int or "auto", default="auto"
+        Epochs of backpropagation. "auto" is `n_iter` if that is an integer, else 30, or
+        more to make 1,500 updates.
+    fine_tune_learning_rate : float, default=0.002
+        Adam's first step size, which falls to near zero.
+    input_dropout : float, default=0.2
+        In fine-tuning, the share of the cells that are hidden at random.
+    algorithm : {"cd", "pcd", "pt"}, default="cd"
+        Where model moments come from: chains started at each batch, persistent chains,
+        or parallel tempering.
+    {chains}
+    {sparsity_target}
+    {training}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    coefs_ : list of ndarray
+        ``coefs_[l]``, of shape (size of layer l, size of layer l + 1), points up. Layer 0
+        is visible, and the last has a unit for each class.
+    intercepts_ : list of ndarray
+        Biases of each layer. Those of layer 0 play no part.
+    {attributes}
+
+    Examples
+    --------
+    >>> from skbm import DeepBeliefClassifier
+    >>> X, y = [[1, 1, 0], [0, 1, 1]] * 50, ["left", "right"] * 50
+    >>> DeepBeliefClassifier((8, 4), random_state=0).fit(X, y).predict([[1, 1, 0]]).tolist()
+    ['left']
+    """
+
+    __module__ = "skbm"
+    _rules: ClassVar = {
+        **RULES,
+        "n_components": integer(1) | LAYER_SIZES,
+        "algorithm": one_of("pcd", "cd", "pt"),
+        "n_fine_tune_iter": integer(1) | AUTO,
+        "fine_tune_learning_rate": POSITIVE,
+        "input_dropout": number("a number from 0 to below 1", lambda value: 0 <= value < 1),
+    }
+
+    n_iter: Any
+    n_fine_tune_iter: Any
+    fine_tune_learning_rate: float
+    input_dropout: float
+    #: The visible and hidden biases and the couplings of the first pretrained machine.
+    _filler: list[Array]
+
+    def __init__(
+        self,
+        n_components: int | tuple[int, ...] = (256, 256),
+        *,
+        visible_units: Any = "auto",
+        n_fine_tune_iter: int | str = "auto",
+        fine_tune_learning_rate: float = 0.002,
+        input_dropout: float = 0.2,
+        algorithm: str = "cd",
+        n_gibbs_steps: int | str = "auto",
+        n_chains: int | str = "auto",
+        n_temperatures: int = 8,
+        sparsity_target: float | str | None = "auto",
+        learning_rate: float | str = "auto",
+        optimizer: str = "auto",
+        batch_size: int | str = "auto",
+        n_iter: int | str = "auto",
+        weight_decay: float | str = "auto",
+        early_stopping: bool = True,
+        validation_fraction: float = 0.1,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self._store(locals())
+
+    def _class_log_odds(self, inference: FeedForward, values: Array) -> Array:
+        return inference.fields(values)[-1]
+
+    def _initial(
+        self, units: Units, rates: Array, source: Noise
+    ) -> tuple[list[Network], list[Array]]:
+        (stack,), all_rates = layer_model(self, self.n_components)._initial(units, rates, source)
+        n_classes = len(self.classes_)
+        network = Network.stack(
+            [*stack.units, Categorical([n_classes])],
+            [*stack.biases, np.zeros(n_classes)],
+            [*stack.coefs, np.zeros((stack.units[-1].width, n_classes))],
+        )
+        return [network, stack.section(0, 2)], [*all_rates, np.full(n_classes, 1 / n_classes)]
+
+    def _start_from_data(self, job: Job) -> None:
+        network, labelled = job.networks[0], job.rows
+        network.biases[-1] += np.log(class_shares(labelled, len(self.classes_)))
+        machines: list[Network] = []
+        try:
+            pretrain(self, replace(job, rows=replace(labelled, targets=None)), machines)
+        finally:
+            for low, machine in enumerate(machines):
+                network.couplings[low, low + 1] = machine.coefs[0].copy()
+                network.biases[low + 1] = machine.biases[1].copy()
+            job.networks[1:] = machines[:1] or job.networks[1:]
+
+    def _train(self, job: Job) -> None:
+        if len(self.classes_) == 1:
+            return
+        rows = job.rows.subset(job.rows.scorable)
+        batch_size = min(_BATCH_SIZE, rows.epoch_size)
+        per_epoch = ceil(rows.epoch_size / batch_size)
+        n_epochs = self.n_iter if self.n_fine_tune_iter == "auto" else self.n_fine_tune_iter
+        if n_epochs == "auto":
+            n_epochs = max(_MOST_EPOCHS, ceil(_LEAST_UPDATES / per_epoch))
+        take, record = rows.stream(job.source.rng), Recorder(self, per_epoch)
+        edges = np.linspace(0, n_epochs * per_epoch, _N_STAGES + 1).round().astype(int)
+        network, centre = job.networks[0], job.rates[0] * job.gain
+        for stage, done in enumerate(edges[:-1].tolist()):
+            rate = self.fine_tune_learning_rate * (1 - stage / _N_STAGES) ** 2
+            mlp = self._as_mlp(job, centre, batch_size, rate)
+            for chunk in ops.blocks(
+                edges[stage + 1] - done, batch_size * len(centre), _CHUNK_CELLS
+            ):
+                numbers = take(int(chunk.stop - chunk.start) * batch_size)
+                mlp.partial_fit(self._inputs(job, numbers, centre), rows.targets[numbers])
+                _copy_back(mlp, network, centre)
+                record(done + int(chunk.stop), rate, None)
+
+    def _inputs(self, job: Job, numbers: Array, centre: Array) -> Array:
+        """Return centred rows, with some variables dropped to their mean."""
+        values = filled(job.networks[1], job.encoded(numbers) * job.gain, [centre, job.rates[1]])
+        units, share = job.encoding.units, self._dropout(job)
+        kept = job.source.rng.random((len(values), len(units.starts)), np.float32) >= share
+        return (values - centre) * kept[:, units.variables] / np.float32(1 - share)
+
+    def _dropout(self, job: Job) -> float:
+        return self.input_dropout
+
+    def _as_mlp(self, job: Job, centre: Array, batch_size: int, rate: float) -> MLPClassifier:
+        """Return an MLPClassifier, on centred inputs, that holds the job's parameters."""
+        network, n_classes = job.networks[0], len(self.classes_)
+        mlp = MLPClassifier(
+            self._feature_sizes(),
+            activation="logistic",
+            alpha=_ALPHA,
+            batch_size=batch_size,
+            learning_rate_init=rate,
+            shuffle=False,
+            random_state=0,
+        )
+        # One step makes its arrays, which are then overwritten.
+        numbers = job.rows.subset(job.rows.scorable).spread(batch_size)
+        inputs = self._inputs(job, numbers, centre)
+        mlp.partial_fit(inputs, job.rows.targets[numbers], classes=np.arange(n_classes))
+        coefs, biases = network.coefs, network.biases[1:]
+        biases[0] = biases[0] + centre @ coefs[0]
+        if n_classes == 2:
+            # It has a single output then: the log-odds of the second class.
+            coefs[-1], biases[-1] = np.diff(coefs[-1]), np.diff(biases[-1])
+        for own, ours in zip([*mlp.coefs_, *mlp.intercepts_], [*coefs, *biases], strict=True):
+            own[...] = ours
+        return mlp
+
+    def _inference_for(
+        self, networks: list[Network], rates: list[Array], variance: Array
+    ) -> FeedForward:
+        return FeedForward(networks[0], networks[1], rates)
+
+    def _networks(self) -> list[Network]:
+        biases = list(self.intercepts_)
+        hidden = [Bernoulli(len(bias)) for bias in biases[1:-1]]
+        units = [self._encoding.units, *hidden, Categorical([len(biases[-1])])]
+        filler = Network.stack(units[:2], self._filler[:2], self._filler[2:])
+        return [Network.stack(units, biases, self.coefs_), filler]
+
+    def _publish(self, networks: list[Network]) -> None:
+        self.coefs_: list[Array] = networks[0].coefs
+        self.intercepts_: list[Array] = networks[0].biases
+        self._filler = [*networks[1].biases, *networks[1].coefs]
+
+
+def _copy_back(mlp: MLPClassifier, network: Network, centre: Array) -> None:
+    ours = [*network.coefs, *network.biases[1:]]
+    for array, own in zip(ours, [*mlp.coefs_, *mlp.intercepts_], strict=True):
+        array[...] = own if own.shape == array.shape else own * [-0.5, 0.5]
+    network.biases[1] -= centre @ network.coefs[0]
