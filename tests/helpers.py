@@ -7,9 +7,19 @@ import pandas as pd
 import reference
 from scipy import stats
 
-from skbm import BoltzmannMachine, RestrictedBoltzmannMachine, SigmoidBeliefNetwork
+from skbm import (
+    BoltzmannMachine,
+    DeepBeliefClassifier,
+    DeepBeliefNetwork,
+    DeepBoltzmannMachine,
+    RBMClassifier,
+    RestrictedBoltzmannMachine,
+    SigmoidBeliefNetwork,
+)
 
 ESTIMATORS = [RestrictedBoltzmannMachine, BoltzmannMachine, SigmoidBeliefNetwork]
+DEEP = [DeepBoltzmannMachine, DeepBeliefNetwork]
+CLASSIFIERS = [RBMClassifier, DeepBeliefClassifier]
 UNDIRECTED = ["rbm", "bm", "ising"]
 DIRECTED = ["sbn", "deep sbn", "autoregressive sbn", "visible sbn"]
 
@@ -29,6 +39,9 @@ def tiny(layout, column_set, seed=0, **params):
 
 def estimator_of(truth, **params):
     params = {"random_state": 0, **reference.column_arguments(truth.columns), **params}
+    if isinstance(truth, reference.Stack):
+        model_class = params.pop("model_class", DEEP[truth.directed])
+        return model_class.from_parameters(truth.coefs, truth.intercepts, **params)
     if isinstance(truth, reference.BeliefNet):
         return SigmoidBeliefNetwork.from_parameters(
             truth.coefs, truth.intercepts, autoregressive_coef=truth.A, **params

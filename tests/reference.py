@@ -187,6 +187,48 @@ class BeliefNet(Joint):
         return total
 
 
+@dataclass
+class Stack(Joint):
+    """Layers coupled to their neighbours: all undirected, or directed under the last two."""
+
+    columns: list
+    coefs: list
+    intercepts: list
+    directed: bool
+
+    n_hidden = BeliefNet.n_hidden
+    hidden_layers = BeliefNet.hidden_layers
+
+    @classmethod
+    def random(cls, columns, hidden_sizes, directed, seed=0):
+        drawn = BeliefNet.random(columns, hidden_sizes, seed=seed)
+        return cls(columns, drawn.coefs, drawn.intercepts, directed and len(hidden_sizes) > 1)
+
+    def _unnormalised(self, rows):
+        layers, b, W = self.hidden_layers(), self.intercepts, self.coefs
+        first = len(layers) - 2 if self.directed else 0
+        total = sum(layers[at] @ b[at + 1] for at in range(first, len(layers)))
+        for at in range(first, len(layers) - 1):
+            total = total + (layers[at] @ W[at + 1] * layers[at + 1]).sum(axis=1)
+        if not self.directed:
+            v = to_units(rows, self.columns)
+            own = v @ b[0] - (v[:, is_gaussian(self.columns)] ** 2).sum(axis=1) / 2
+            return total + own[:, None] + v @ W[0] @ layers[0].T
+        # A belief net whose last two layers are fair coins, reweighted by the top machine.
+        coins = [np.zeros_like(bias) for bias in b[-2:]]
+        return total + BeliefNet(
+            self.columns, [*W[:-1], 0 * W[-1]], b[:-2] + coins, None
+        ).log_joint(rows)
+
+    def log_z(self):
+        total = np.exp(self._unnormalised(all_rows(self.columns))).sum() * self.volume()
+        return np.log(total) + self.directed * np.log(2) * sum(map(len, self.intercepts[-2:]))
+
+    def log_joint(self, rows):
+        unnormalised = self._unnormalised(all_rows(self.columns))
+        return self._unnormalised(rows) - np.log(np.exp(unnormalised).sum() * self.volume())
+
+
 def derivative(function, array, symmetric=False):
     """Central differences of function() in each entry of `array`, which it reads."""
     result = np.zeros_like(array)

@@ -47,6 +47,9 @@ class Labelled(Contrastive):
         self.is_generative = generative > 0
         self._one_hot = np.eye(self.network.units[2].width, dtype=np.float32)
 
+    def _slowing(self, layer: int) -> float:
+        return 1.0
+
     def gradients(self, batch: Array, missing: Array | None) -> Sequence[Gradient]:
         self._classes = batch[:, -1].astype(int)
         holes = None if missing is None else missing[:, :-1]

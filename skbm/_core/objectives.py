@@ -19,6 +19,7 @@ from skbm._core.tempering import Ladder, tempered_transition
 
 _CLAMPED_SWEEPS = 5
 _SLOPE_ROWS = 48
+_DRAWN_LAYER_SLOWING = 2.0
 _MEAN_FIELD_TOLERANCE = 0.02
 _STEPS_BETWEEN_OVERHAULS = 50
 #: Chains are stuck if they keep this correlation from one overhaul to the next.
@@ -89,7 +90,7 @@ class Contrastive(Objective):
                 dict(enumerate(network.biases)),
                 network.couplings,
                 dict(enumerate(rates)),
-                {layer: network.units[layer].span for layer in layers},
+                {layer: network.units[layer].span * self._slowing(layer) for layer in layers},
                 masks,
             )
         ]
@@ -114,6 +115,13 @@ class Contrastive(Objective):
         self._missing: Array | None = None
         self._n_steps = 0
         self._last_seen = self.chains[0] - rates[0]
+
+    def _slowing(self, layer: int) -> float:
+        """Return the square root of how much more slowly a layer's parameters move.
+
+        A hidden layer that does not sum out enters the gradient by noisy draws.
+        """
+        return _DRAWN_LAYER_SLOWING if layer and layer % 2 == 0 else 1.0
 
     def _start_chains(self) -> None:
         saved = self.memory.get("chains")
