@@ -168,8 +168,3 @@ def test_sparsity_target_and_weight_decay_act():
     decayed = quick(RestrictedBoltzmannMachine, 20, n_iter=100, weight_decay=0.05).fit(X)
     assert sparse.transform(X).mean() == pytest.approx(0.1, abs=0.03)
     assert np.linalg.norm(decayed.components_) < 0.6 * np.linalg.norm(plain.components_)
-
-
-def test_verbose_reports_the_held_out_score(capsys):
-    quick(RestrictedBoltzmannMachine, verbose=1).fit(clustered_bits()[0])
-    assert "held-out log-likelihood" in capsys.readouterr().out

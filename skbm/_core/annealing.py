@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from skbm._core import ops
 from skbm._core.network import Network, Selection, States
 from skbm._core.ops import Array, Noise
 from skbm._core.sweep import sweep, update
+from skbm._core.workers import Bar
 
 
 @dataclass
@@ -35,7 +37,7 @@ class Path:
             units.field_for(rate.astype(np.float64) * (1 - 2e-6) + 1e-6).astype(network.dtype)
             for units, rate in zip(layers, rates, strict=True)
         ]
-        return cls(network, fields, precision, network.free(missing))
+        return cls(network, ops.put(fields), ops.put(precision), network.free(missing))
 
     def at(self, beta: Any) -> Network:
         """Return the network at `beta`: a float, or an array that broadcasts to states."""
@@ -54,9 +56,9 @@ class Path:
 
     def start(self, observed: Array, n_draws: int, source: Noise) -> States:
         """Draw (rows, n_draws, units) states at beta 0, around the `observed` cells."""
-        observed = np.nan_to_num(observed).astype(self.network.dtype)[:, None]
+        observed = ops.put(np.nan_to_num(observed)).astype(self.network.dtype)[:, None]
         states = [observed.repeat(n_draws, axis=1) if 0 in self.free else observed] + [
-            np.zeros((len(observed), n_draws, units.width), observed.dtype)
+            ops.zeros((len(observed), n_draws, units.width), observed.dtype)
             for units in self.network.units[1:]
         ]
         sweep(self.base, states, self.free, source)
@@ -76,11 +78,11 @@ class Path:
         """Return the log of the summed weight at beta 0, clamped cells included."""
         return self.base.log_weight(states, self.free).astype(np.float64)
 
-    def anneal(self, states: States, betas: Array, source: Noise) -> Array:
+    def anneal(self, states: States, betas: Array, source: Noise, bar: Bar | None = None) -> Array:
         """Move `states` along `betas` in place, and return their log importance weights."""
         summed = dict.fromkeys(self.network.summable(), True)
         explicit = {layer: mask for layer, mask in self.free.items() if layer not in summed}
-        log_weights = np.zeros(states[-1].shape[:-1])
+        log_weights = ops.zeros(states[-1].shape[:-1], np.float64)
         current = self.at(float(betas[0]))
         for beta in betas[1:].tolist():
             previous, current = current, self.at(beta)
@@ -91,4 +93,6 @@ class Path:
                 field = current.summed_field(layer, interactions)
                 update(current.units[layer], field, states[layer], True, source)
             sweep(current, states, explicit, source)
+            if bar:
+                bar.advance()
         return log_weights

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.cluster.vq import kmeans2
 from scipy.sparse.csgraph import connected_components
 
+from skbm._core import ops
 from skbm._core.annealing import Path
 from skbm._core.network import Network, States
 from skbm._core.ops import Array, Noise
@@ -64,7 +65,7 @@ class Basins:
 
         The NaN cells of the (1, units) row `observed` are free; the others are clamped.
         """
-        states = [start.astype(network.dtype) for start in starts]
+        states = [ops.put(start).astype(network.dtype) for start in starts]
         np.copyto(states[0], observed, where=~np.isnan(observed), casting="same_kind")
         free = network.free(_missing(observed))
         for _ in range(_N_SWEEPS):
@@ -75,7 +76,7 @@ class Basins:
             squares += states[0] ** 2 / _N_SWEEPS
             for mean, state in zip(means, states, strict=True):
                 mean += state / _N_SWEEPS
-        points = np.concatenate(means, axis=1).astype(np.float64)
+        points = np.asarray(np.concatenate(means, axis=1), np.float64)
         scale = np.concatenate([np.broadcast_to(u.span, u.width) for u in network.units])
         scale = np.maximum(scale, 2 * points.std(axis=0))
         # The jitter keeps frozen chains, which coincide, from upsetting the seeding.

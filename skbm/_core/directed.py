@@ -99,13 +99,13 @@ class BeliefNetwork:
 
     def dream(self, n_rows: int, source: Noise) -> States:
         """Draw every layer by ancestral sampling."""
-        states = [np.zeros((n_rows, units.width), self.generative.dtype) for units in self.units]
+        states = [ops.zeros((n_rows, units.width), self.generative.dtype) for units in self.units]
         self.descend(states, len(states) - 1, source)
         return states
 
     def descend_from(self, last: Array, source: Noise | None) -> States:
         """Return every layer given the last one, as draws or as means."""
-        states = [np.zeros((len(last), units.width), last.dtype) for units in self.units[:-1]]
+        states = [ops.zeros((len(last), units.width), last.dtype) for units in self.units[:-1]]
         states.append(last)
         self.descend(states, len(states) - 2, source)
         return states
@@ -143,12 +143,12 @@ class BeliefNetwork:
         recognition fields.
         """
         states, fields = [visible[:, None]], []
-        log_weights = np.zeros((len(visible), n_draws), visible.dtype)
+        log_weights = ops.zeros((len(visible), n_draws), visible.dtype)
         for layer, units in enumerate(self.units[1:], start=1):
             field = self.recognition_field(layer, states[-1])
             if shifts:
                 field += shifts[layer - 1]
-            state = np.empty((len(visible), n_draws, units.width), visible.dtype)
+            state = ops.zeros((len(visible), n_draws, units.width), visible.dtype)
             update(units, field, state, True, source)
             log_weights -= log_probability(units, field, state)
             states.append(state)

@@ -21,7 +21,7 @@ class Grid:
         self.log2_size = 0.0
         for layer, mask in listed.items():
             units = layers[layer]
-            variables = np.flatnonzero(np.broadcast_to(mask, units.width)[units.starts])
+            variables = np.flatnonzero(np.broadcast_to(mask, (units.width,))[units.starts])
             self._variables[layer] = variables
             if units.continuous[units.starts[variables]].any():
                 self.log2_size = np.inf

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skbm._core import ops
 from skbm._core.network import Network, States
 from skbm._core.ops import Array
 from skbm._core.sweep import sweep
@@ -18,6 +19,7 @@ def mean_field(
     Free units begin at the rates in `start`. Each row stops when it has settled, so
     its result does not depend on the other rows.
     """
+    visible = ops.put(visible)
     missing = np.isnan(visible)
     has_holes = missing.any()
     if has_holes:
@@ -25,7 +27,7 @@ def mean_field(
     elif n_iter:
         network = network.given(visible)
     means = [visible] + [
-        np.tile(rates.astype(visible.dtype), (len(visible), 1)) for rates in start[1:]
+        np.tile(ops.put(rates).astype(visible.dtype), (len(visible), 1)) for rates in start[1:]
     ]
     # Hidden layers go first: they have seen the data before the holes listen to them.
     free = network.free(None) | ({0: missing} if has_holes else {})

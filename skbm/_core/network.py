@@ -62,11 +62,14 @@ class Network:
         return incoming
 
     def astype(self, dtype: Any) -> "Network":
-        """Return the network in another precision."""
+        """Return the network in another precision, on the current device."""
         return Network(
             self.units,
-            [bias.astype(dtype, copy=False) for bias in self.biases],
-            {pair: array.astype(dtype, copy=False) for pair, array in self.couplings.items()},
+            [ops.put(bias).astype(dtype, copy=False) for bias in self.biases],
+            {
+                pair: ops.put(array).astype(dtype, copy=False)
+                for pair, array in self.couplings.items()
+            },
         )
 
     def working_copy(self) -> "Network":
@@ -164,7 +167,7 @@ class Network:
             if summed.get(layer) is not True
         }
         pair_terms: Any = 0
-        inputs = {layer: np.zeros(self.units[layer].width, self.dtype) for layer in summed}
+        inputs = {layer: ops.zeros(self.units[layer].width, self.dtype) for layer in summed}
         for (low, high), coupling in self.couplings.items():
             if low in kept:
                 upward = ops.matmul(kept[low], coupling)
@@ -199,7 +202,7 @@ class Network:
         for layer, mask in summed.items():
             terms = self.units[layer].log_normalizer(self.summed_field(layer, interactions))
             total = total + ops.row_sum(terms if mask is True else terms * mask)
-        return np.asarray(total)
+        return total
 
 
 def lateral_mask(units: Units) -> Array:

@@ -91,17 +91,17 @@ class Contrastive(Objective):
                 network.couplings,
                 dict(enumerate(rates)),
                 {layer: network.units[layer].span * self._slowing(layer) for layer in layers},
-                masks,
+                ops.put(masks),
             )
         ]
         n_chains = batch_size if settings.algorithm == "cd" else settings.n_chains
         self._stack = [
-            np.zeros((batch_size + n_chains, units.width), np.float32) for units in network.units
+            ops.zeros((batch_size + n_chains, units.width), np.float32) for units in network.units
         ]
         self._data = [layer[:batch_size] for layer in self._stack]
         self._model = [layer[batch_size:] for layer in self._stack]
         weights = np.repeat([1 / batch_size, -1 / n_chains], [batch_size, n_chains])
-        self._gradients = [Gradient(0, self._stack, weights.astype(np.float32))]
+        self._gradients = [Gradient(0, self._stack, ops.put(weights.astype(np.float32)))]
         # A summable layer enters the gradient by its mean, which is kept apart from the chain.
         self._summed = network.summable()
         self._explicit = {layer: True for layer in layers if layer not in self._summed}
@@ -113,7 +113,7 @@ class Contrastive(Objective):
         ]
         self._start_chains()
         self._missing: Array | None = None
-        self._n_steps = 0
+        self._n_steps = memory.get("n_updates", 0)
         self._last_seen = self.chains[0] - rates[0]
 
     def _slowing(self, layer: int) -> float:

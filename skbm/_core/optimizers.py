@@ -49,7 +49,8 @@ class Optimizer:
         self._source, self._momentum = source, momentum
         self._whitens, self._adapts = method == "whitened", method == "adam"
         self.centres: dict[int, Array] = memory.setdefault(
-            "centres", {at: centre.astype(np.float32) for at, centre in group.centres.items()}
+            "centres",
+            {at: ops.put(centre.astype(np.float32)) for at, centre in group.centres.items()},
         )
         self._inverse_spans = {
             at: np.asarray(1 / span, np.float32)
@@ -61,7 +62,7 @@ class Optimizer:
         }
         self._dense = [pair for pair in group.couplings if self._adapts or pair in group.masks]
         self._factored = [
-            (*pair, coupling, np.empty(coupling.shape, np.float32))
+            (*pair, coupling, ops.zeros(coupling.shape, np.float32))
             for pair, coupling in group.couplings.items()
             if pair not in self._dense
         ]
@@ -201,7 +202,5 @@ class Optimizer:
             basis = sketch / variances
         self.memory[f"sketch {at}"] = sketch
         floor = max(_FLOOR, variances[0]) if len(variances) == _RANK else _FLOOR
-        self._dampers[at] = (
-            basis,
-            np.ascontiguousarray((basis * (variances / (variances + floor))).T),
-        )
+        damping = np.ascontiguousarray((basis * (variances / (variances + floor))).T)
+        self._dampers[at] = ops.put((basis, damping))

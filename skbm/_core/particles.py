@@ -57,6 +57,7 @@ def log_totals(posteriors: Iterable[tuple[Array, Particles]], n_rows: int) -> Ar
 
 def by_pattern(missing: Array) -> list[tuple[Array, Array]]:
     """Group rows by which cells they lack, as (row numbers, pattern) pairs."""
+    missing = np.asarray(missing)
     if not missing.any():
         return [(np.arange(len(missing)), missing[0])]
     _, first, group = np.unique(

@@ -1,6 +1,5 @@
 """The log partition function: by enumeration, or by annealing with an error bar."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,8 +10,11 @@ from skbm._core import ops
 from skbm._core.basins import Basins, allot
 from skbm._core.network import Network
 from skbm._core.ops import Array, Noise
+from skbm._core.workers import Bar, Workers
 
-_CHAINS_PER_TASK = 64
+_CHAINS_PER_TASK = 128
+#: The least work, in multiplications, that one sweep of a task should be.
+_LEAST_TASK_SWEEP = 8e6
 _FIRST_STEPS = 100
 #: Work, in multiplications, after which the default effort stops growing.
 _BUDGET, _MOST_STEPS = 5e11, 10_000
@@ -22,9 +24,6 @@ _FAIR_STEPS, _FAIR_STDERR = 3000, 0.05
 _STRAY_PENALTY = 1000.0
 _MOST_DOUBT = 20
 _REVERSE_BURN_INS = 8
-
-#: Runs tasks and returns their results in order; joblib fits, and so does a loop.
-Runner = Callable[[Iterable[Callable[[], Any]]], list[Any]]
 
 
 class LogPartition(NamedTuple):
@@ -45,17 +44,19 @@ class LogPartition(NamedTuple):
     exact: bool
 
 
-def run_in_turn(tasks: Iterable[Callable[[], Any]]) -> list[Any]:
-    """Run tasks one after another."""
-    return [task() for task in tasks]
-
-
 def sweep_cost(network: Network) -> float:
     """Estimate one chain's sweep in multiplications, counting elementwise work too."""
     cost = 200.0 * network.width
     for (low, high), coupling in network.couplings.items():
         cost += 2 * coupling.size + (1200 * len(coupling) if low == high else 0)
     return cost
+
+
+def n_tasks(network: Network, n_chains: int, usual_chains: int) -> int:
+    """Return how many tasks to cut chains into: one, where Python's own time would dominate."""
+    worthwhile = int(n_chains * sweep_cost(network) / _LEAST_TASK_SWEEP)
+    wanted = max(min(2, n_chains), round(n_chains / usual_chains))
+    return 1 if ops.current_device() else max(1, min(wanted, worthwhile))
 
 
 @dataclass
@@ -68,7 +69,7 @@ class Annealer:
 
     basins: Basins
     seed: int
-    run: Runner = run_in_turn
+    workers: Workers = field(default_factory=Workers)
     #: Each basin's share of Z, as last estimated; empty at first.
     shares: Array = field(default_factory=lambda: np.empty(0))
     #: Of the last forward run: its steps, and each basin's arrival rate and chains.
@@ -93,12 +94,14 @@ class Annealer:
 
     def by_basin(self, goals: Array, n_steps: int, reverse: bool) -> tuple[Array, Array]:
         """Return each basin's log Z and its error, from chains with these goals."""
-        parts = np.array_split(goals, -(-len(goals) // _CHAINS_PER_TASK))
-        tasks = [
-            partial(self._log_estimates, part, n_steps, reverse, Noise([self.seed, n_steps, at]))
-            for at, part in enumerate(parts)
-        ]
-        log_estimates, arrived = map(np.concatenate, zip(*self.run(tasks), strict=True))
+        parts = np.array_split(goals, n_tasks(self.basins.network, len(goals), _CHAINS_PER_TASK))
+        name = "Annealing back" if reverse else "Annealing"
+        with self.workers.bar(name, len(parts) * n_steps, "step") as bar:
+            results = self.workers.run(
+                partial(self._log_estimates, part, n_steps, reverse, at, bar)
+                for at, part in enumerate(parts)
+            )
+        log_estimates, arrived = map(np.concatenate, zip(*ops.to_host(results), strict=True))
         values, errors = np.transpose(
             [_log_mean(log_estimates[goals == basin]) for basin in range(len(self.basins))]
         )
@@ -115,15 +118,15 @@ class Annealer:
         return np.log(chance) - values, np.sqrt(errors**2 + (1 / chance - 1) / counts)
 
     def _log_estimates(
-        self, goals: Array, n_steps: int, reverse: bool, source: Noise
+        self, goals: Array, n_steps: int, reverse: bool, task: int, bar: Bar
     ) -> tuple[Array, Array]:
         """Return each chain's log estimate of Z (in reverse, of 1 / Z), and if it arrived."""
-        basins = self.basins
+        basins, source = self.basins, Noise([self.seed, n_steps, task])
         path, betas = basins.path(goals), np.linspace(0, 1, n_steps + 1)
         states = path.start(basins.observed, len(goals), source)
         log_base = path.log_base_total(states)
         if not reverse:
-            log_estimates = (path.anneal(states, betas, source) + log_base)[0]
+            log_estimates = (path.anneal(states, betas, source, bar) + log_base)[0]
             arrived = basins.locate(states)[0] == goals
             return log_estimates - _STRAY_PENALTY * ~arrived, arrived
         chosen = source.choose(-_STRAY_PENALTY * (basins.homes != goals[:, None]), 1)[:, 0]
@@ -136,7 +139,7 @@ class Annealer:
             states = [
                 np.where(stayed[..., None], *pair) for pair in zip(moved, states, strict=True)
             ]
-        return (path.anneal(states, betas[::-1], source) - log_base)[0], stayed[0]
+        return (path.anneal(states, betas[::-1], source, bar) - log_base)[0], stayed[0]
 
     def adaptive(self, tolerance: float) -> tuple[LogPartition, LogPartition]:
         """Lengthen the annealing until it is precise and agrees with its reverse.

@@ -1,5 +1,6 @@
 """Parallel tempering on a ladder that spaces itself."""
 
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -8,8 +9,9 @@ from skbm._core.annealing import Path
 from skbm._core.basins import Basins
 from skbm._core.network import States
 from skbm._core.ops import Array, Noise
-from skbm._core.partition import Annealer
+from skbm._core.partition import Annealer, n_tasks
 from skbm._core.sweep import sweep
+from skbm._core.workers import Bar, Workers
 
 _PILOT_RUNGS = 12
 _MAX_RUNGS = 48
@@ -35,6 +37,7 @@ class Ladder:
         for _ in range(n_sweeps):
             sweep(network, self.states, path.free, source)
         gain = path.network.log_weight(self.states, {}) - path.base.log_weight(self.states, {})
+        gain = np.asarray(gain)
         acceptance = np.exp((np.diff(self.betas)[:, None] * -np.diff(gain, axis=0)).clip(-60, 0))
         self._rejections += 1 - acceptance.mean(axis=1)
         self._n_steps += 1
@@ -75,28 +78,46 @@ def tempered_transition(path: Path, states: States, n_steps: int, source: Noise)
         state[accepted] = new[accepted]
 
 
-def draw(basins: Basins, n_samples: int, n_sweeps: int, source: Noise) -> Array:
+def draw(basins: Basins, n_samples: int, n_sweeps: int, source: Noise, workers: Workers) -> Array:
     """Return visible rows from the network, after `n_sweeps` of burn-in.
 
     Annealing weighs the basins, and tempering mixes within each.
     """
     shares = np.ones(1)
     if len(basins) > 1:
-        annealer = Annealer(basins, int(source.rng.integers(2**31)))
+        annealer = Annealer(basins, int(source.rng.integers(2**31)), workers)
         annealer.estimate(int(np.clip(n_samples, 64, 512)), n_sweeps)
         shares = annealer.shares
-    wanted = source.rng.multinomial(n_samples, shares)
-    n_chains = int(np.clip(n_samples, 8, 32))
+    # More chains pay once the draws would outlast the burn-in.
+    n_chains = int(np.clip(n_samples, 8, np.clip(n_samples // 32, 32, 256)))
+    n_parts = n_tasks(basins.network, n_chains * _PILOT_RUNGS, 32 * _PILOT_RUNGS)
+    sizes = [len(part) for part in np.array_split(range(n_samples), min(n_parts, n_samples))]
+    with workers.bar("Sampling", len(sizes) * (n_sweeps // 2) + n_samples, "step") as bar:
+        ladder = partial(_draw_part, basins, -(-n_chains // len(sizes)), n_sweeps, bar)
+        parts = workers.run(
+            partial(ladder, source.rng.multinomial(size, shares), source.rng.integers(2**63))
+            for size in sizes
+        )
+    return np.concatenate(parts)
+
+
+def _draw_part(
+    basins: Basins, n_chains: int, n_sweeps: int, bar: Bar, wanted: Array, seed: int
+) -> Array:
+    """Return `wanted` rows from each basin, from one ladder."""
+    n_samples, source = int(wanted.sum()), Noise(seed)
     goals = np.repeat(np.arange(len(basins)), np.ceil(wanted * n_chains / n_samples).astype(int))
     path, ladder = basins.path(goals), _tuned_ladder(basins, goals, n_sweeps, source)
     for _ in range(n_sweeps // 2):
         ladder.step(path, source)
+        bar.advance()
     # About the time between two fresh states reaching the cold rung.
     spacing = int(min(2 + 4 * ladder.barrier, _MAX_SWEEPS_BETWEEN_DRAWS))
     rows, found = [], []
     for _ in range(_PATIENCE * (1 + n_samples // n_chains)):
         for _ in range(spacing):
             ladder.step(path, source)
+        bar.advance(int(np.clip(n_samples - len(rows) * len(goals), 0, len(goals))))
         rows.append(ladder.states[0][-1].copy())
         found.append(basins.locate([state[-1] for state in ladder.states]))
         if (np.bincount(np.concatenate(found), minlength=len(basins)) >= wanted).all():

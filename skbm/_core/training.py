@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from skbm._core import ops
 from skbm._core.objectives import Gradient, Objective
 from skbm._core.ops import Array, Noise
 from skbm._core.optimizers import Optimizer
@@ -93,7 +94,7 @@ class Trainer:
         settings, optimizers, n_updates = self.settings, self._optimizers, int(n_updates)
         # A NumPy float64 here would promote every product that it touches.
         rate = float(settings.rate * rate_share)
-        rows = take(n_updates * settings.batch_size)
+        rows = ops.put(take(n_updates * settings.batch_size))
         if self._continuous is not None:
             # Any columns beyond the units hold labels.
             rows[:, : len(self.gain)] *= self.gain

@@ -15,6 +15,7 @@ from skbm._core.ops import Array, Noise
 from skbm._core.particles import Particles, by_pattern, log_totals
 from skbm._core.partition import Annealer, LogPartition, sweep_cost
 from skbm._core.sweep import sweep, update
+from skbm._core.workers import Workers
 
 #: Largest enumerations, in log2 of states times units: for each row, and done once.
 LOG2_CELLS_PER_ROW = 19
@@ -37,6 +38,7 @@ class Machine:
     seed: int
     #: Model states near the training rows, which mark the modes that matter.
     anchors: States = field(default_factory=list)
+    workers: Workers = field(default_factory=Workers)
 
     def basins(self, observed: Array | None, source: Noise) -> Basins:
         """Survey the states around a row's `observed` cells, or all states."""
@@ -174,7 +176,7 @@ class Machine:
         plan = Enumeration(self.network, missing)
         if not plan.grid.fits(LOG2_CELLS_ONCE - 2):
             basins = self.basins(None if missing.all() else given, source)
-            return tempering.draw(basins, n_samples, n_sweeps, source)
+            return tempering.draw(basins, n_samples, n_sweeps, source, self.workers)
         log_weights = np.concatenate(list(plan.log_weights(given)), axis=1)
         drawn = plan.particles(source.choose(log_weights, n_samples)[0], given)
         visible = np.broadcast_to(drawn.states[0], (1, n_samples, len(missing))).copy()

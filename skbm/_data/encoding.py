@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skbm._core.ops import Array
+from skbm._core.ops import Array, Noise
 from skbm._data.columns import Column
 from skbm._data.rows import refuse_infinity
 from skbm._data.tables import Table
@@ -143,6 +143,9 @@ class Encoding:
             values[holes[:, units.variables]] = np.nan
         return values
 
+    def draw_from(self, source: Noise) -> None:
+        """Set the noise behind `for_training`, for an encoding that uses any."""
+
     def for_training(self, block: Array) -> Array:
         """Encode rows that are known to fit, as float32, with far outliers as holes."""
         with np.errstate(over="ignore"):
@@ -211,7 +214,7 @@ class Encoding:
         Categories become the likeliest one. With `commit`, so do binary columns that
         held nothing but their two values in fit.
         """
-        table = np.zeros((len(values), len(self.columns)))
+        values, table = np.asarray(values), np.zeros((len(values), len(self.columns)))
         table[:, self.source] = values * self.scale + self.location
         units, levels = self.units, np.zeros(self.units.width)
         levels[self._indicators] = self._levels

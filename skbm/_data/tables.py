@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from skbm._core import ops
 from skbm._core.ops import Array
 
 _DATE_TEXT = re.compile(r"\d{4}[-/]\d\d?([-/]\d\d?)?([ T].*)?|\d\d?[-/.]\d\d?[-/.]\d{2,4}( .*)?")
@@ -70,7 +71,7 @@ def read_table(X: Any) -> Table:
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(float), np.nan)
     if not sparse.issparse(X):
-        array = np.asarray(X)
+        array = np.asarray(X if ops.device_of(X) is None else ops.to_host(X))
         if array.dtype.kind in "OSUMm" and array.ndim == 2:
             cells = array if isinstance(X, np.ndarray) else np.array(X, dtype=object)
             return _read_columns(list(cells.T), None)

@@ -8,10 +8,12 @@ import numpy as np
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
+from skbm._core import ops
 from skbm._core.ops import Array, Noise
 from skbm._core.particles import log_totals
 from skbm._data.tables import Table, single_row
 from skbm._data.writing import fill_holes, write_rows
+from skbm._estimators.dispatch import on_input_device, on_own_device
 from skbm._estimators.features import Features
 from skbm._estimators.model import Inference
 from skbm._estimators.parameters import integer, one_of
@@ -31,6 +33,7 @@ class Generative(Features, Trainable):
         """Return the inference for questions about p(row)."""
         return self._inference(dtype)
 
+    @on_input_device
     def inverse_transform(self, X: Any) -> Any:
         """Return the visible values to expect given hidden ones, in the data's own units.
 
@@ -46,18 +49,19 @@ class Generative(Features, Trainable):
             is a frame only if the model was fitted on a frame with text.
         """
         check_is_fitted(self)
-        hidden = check_array(X, dtype=[np.float64, np.float32], ensure_min_features=0)
+        hidden = check_array(ops.to_host(X), dtype=[np.float64, np.float32], ensure_min_features=0)
         if hidden.shape[1] != self._n_features_out:
             raise ValueError(
                 f"X has {hidden.shape[1]} columns, but transform gives {self._n_features_out}."
             )
         layer = min(self._output_layers(), default=0)
         hidden = hidden[:, : len(self._rates[layer])]
-        values = self._generative_inference(hidden.dtype).expected_visible(layer, hidden)
+        values = self._generative_inference(hidden.dtype).expected_visible(layer, ops.put(hidden))
         encoding = self._encoding
         columns = encoding.decode(values, commit=False).astype(hidden.dtype, copy=False)
         return write_rows(columns, encoding.labels, self._layout, as_fitted=False)
 
+    @on_input_device
     def score_samples(self, X: Any, *, n_draws: int | None = None) -> Array:
         """Return the normalised log-likelihood of each row, in nats.
 
@@ -132,8 +136,11 @@ class Generative(Features, Trainable):
         log_likelihood : float
             Nats a row.
         """
-        return float(np.average(self.score_samples(X), weights=sample_weight))
+        return float(
+            np.average(ops.to_host(self.score_samples(X)), weights=ops.to_host(sample_weight))
+        )
 
+    @on_own_device
     def sample(
         self,
         n_samples: int = 1,
@@ -178,7 +185,9 @@ class Generative(Features, Trainable):
         row = np.full((1, self.n_features_in_), np.nan)
         table = Table(row)
         if given is not None:
-            table = encoding.aligned(single_row(given, self._layout.get("names"), row.shape[1]))
+            table = encoding.aligned(
+                single_row(ops.to_host(given), self._layout.get("names"), row.shape[1])
+            )
             row = table.dense(slice(None))
         values, unseen = encoding.encode(table, slice(None), np.float64)
         if unseen is not None:
@@ -191,6 +200,7 @@ class Generative(Features, Trainable):
         columns = np.broadcast_to(columns, (n_samples, row.shape[1])).copy()
         return write_rows(columns, encoding.labels, self._layout)
 
+    @on_input_device
     def impute(self, X: Any, *, draw: bool = False, random_state: Any = None) -> Any:
         """Fill the missing cells of `X`, and leave the others untouched.
 

@@ -9,10 +9,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from skbm._core import fully_visible
+from skbm._core import fully_visible, ops
 from skbm._core.enumeration import Enumeration
 from skbm._core.network import Network, Pair, lateral_mask
 from skbm._core.ops import Array, Noise
+from skbm._data.cluster import ClusterRows
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.fitting import MOST_COUPLED_UNITS, too_many_couplings
 from skbm._estimators.given import checked, given_encoding
@@ -204,7 +205,7 @@ class BoltzmannMachine(Undirected):
         units = encoding.units
         spans = np.broadcast_to(units.span, units.width)
         strengths = fully_visible.coupling_strengths(
-            self.visible_couplings_, units.variables, spans
+            ops.to_host(self.visible_couplings_), units.variables, spans
         )
         if corrected and strengths.any():
             totals, n = strengths.sum(axis=0), len(strengths)
@@ -269,7 +270,10 @@ class BoltzmannMachine(Undirected):
 
         def coupling(low: int, high: int) -> Array:
             found = networks[0].couplings.get((low, high))
-            return np.zeros((sizes[low], sizes[high]), visible.dtype) if found is None else found
+            dtype = ops.to_host(visible).dtype
+            return (
+                ops.exported(np.zeros((sizes[low], sizes[high]), dtype)) if found is None else found
+            )
 
         self.intercept_visible_: Array = visible
         self.intercept_hidden_: Array = hidden
@@ -293,24 +297,25 @@ class BoltzmannMachine(Undirected):
         kept = list(encoded()) if len(job.rows.index) * units.width <= _KEPT_CELLS else None
         make = fully_visible.exact_likelihood if is_exact else fully_visible.pseudo_likelihood
         automatic_decay = 0.0 if is_exact else _PSEUDO_LIKELIHOOD_DECAY * job.scarcity
-        record, iterations = Recorder(self, 1), count(1)
-        converged = fully_visible.maximise(
-            network,
-            make(network, lambda: kept or encoded()),
-            self._masks(job)[0, 0],
-            job.rates[0],
-            job.variance,
-            (
-                automatic_decay if self.weight_decay == "auto" else self.weight_decay,
-                self.l1_penalty,
-            ),
-            {
-                "maxiter": _MOST_LBFGS_ITER if self.n_iter == "auto" else self.n_iter,
-                "ftol": 1e-14 if is_exact else 1e-10 if dtype is np.float64 else 1e-4,
-                "gtol": 1e-7,
-            },
-            lambda _: record(next(iterations), np.nan, None),
-        )
+        most_iter, iterations = _MOST_LBFGS_ITER if self.n_iter == "auto" else self.n_iter, count(1)
+        with Recorder(self, job, most_iter, 1) as record:
+            converged = fully_visible.maximise(
+                network,
+                make(network, lambda: kept or encoded()),
+                self._masks(job)[0, 0],
+                job.rates[0],
+                job.variance,
+                (
+                    automatic_decay if self.weight_decay == "auto" else self.weight_decay,
+                    self.l1_penalty,
+                ),
+                {
+                    "maxiter": most_iter,
+                    "ftol": 1e-14 if is_exact else 1e-10 if dtype is np.float64 else 1e-4,
+                    "gtol": 1e-7,
+                },
+                lambda _: record(next(iterations), np.nan, None),
+            )
         if not converged:
             warnings.warn(
                 f"L-BFGS stopped after {self.n_iter_} iterations without converging. Raise n_iter "
@@ -327,6 +332,7 @@ class BoltzmannMachine(Undirected):
         obstacles = {
             "needs n_components=0": self.n_components > 0,
             "needs all the data at once, so partial_fit cannot use it": job.partial,
+            "cannot run on a cluster": isinstance(job.rows, ClusterRows),
             "takes no Gaussian columns": job.encoding.units.continuous.any(),
             "needs visible couplings": self.lateral == "hidden",
         }

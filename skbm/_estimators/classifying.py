@@ -12,6 +12,7 @@ from skbm._core import ops
 from skbm._core.ops import Array
 from skbm._data.rows import Rows, checked_weights, weighted_rows
 from skbm._data.tables import joined
+from skbm._estimators.dispatch import on_input_device
 from skbm._estimators.features import Features
 from skbm._estimators.fitting import Fittable
 
@@ -53,7 +54,7 @@ class Classifying(ClassifierMixin, Features, Fittable):
         return self._fit(X, sample_weight, partial=False, y=y, X_unlabelled=X_unlabelled)
 
     def _rows(self, X: Any, sample_weight: Any, resume: bool, **labels: Any) -> Rows:
-        y = validate_data(self, y=labels["y"], reset=False)
+        y = validate_data(self, y=ops.to_host(labels["y"]), reset=False)
         table = self._read(X, reset=not resume)
         check_consistent_length(range(table.values.shape[0]), y)
         targets = self._class_numbers(y, labels.get("classes"), resume)
@@ -67,7 +68,7 @@ class Classifying(ClassifierMixin, Features, Fittable):
 
     def _class_numbers(self, y: Array, classes: Any, resume: bool) -> Array:
         check_classification_targets(y)
-        named = np.unique(y if classes is None else classes)
+        named = np.unique(y if classes is None else ops.to_host(classes))
         if not resume:
             self.classes_ = named
         elif classes is not None and not np.array_equal(named, self.classes_):
@@ -86,6 +87,7 @@ class Classifying(ClassifierMixin, Features, Fittable):
     def _output_layers(self) -> list[int]:
         return [len(self._rates) - 2]
 
+    @on_input_device
     def predict_log_proba(self, X: Any) -> Array:
         """Return the log-probability of each class.
 
@@ -107,6 +109,7 @@ class Classifying(ClassifierMixin, Features, Fittable):
 
         return self._map_rows(table, table.float_type, (len(self.classes_),), compute)
 
+    @on_input_device
     def predict_proba(self, X: Any) -> Array:
         """Return the probability of each class.
 
@@ -120,8 +123,9 @@ class Classifying(ClassifierMixin, Features, Fittable):
         probabilities : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`; float32 if `X` is, else float64.
         """
-        return np.exp(self.predict_log_proba(X))
+        return np.exp(ops.to_host(self.predict_log_proba(X)))
 
+    @on_input_device
     def predict(self, X: Any) -> Array:
         """Return the likeliest class of each row.
 
@@ -135,7 +139,7 @@ class Classifying(ClassifierMixin, Features, Fittable):
         y : ndarray of shape (n_samples,)
             Members of `classes_`.
         """
-        best = self.predict_log_proba(X).argmax(axis=1)
+        best = ops.to_host(self.predict_log_proba(X)).argmax(axis=1)
         return self.classes_[best]
 
 

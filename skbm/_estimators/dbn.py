@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from skbm._core import ops
 from skbm._core.deep_belief import DeepBelief, DeepBeliefInference, UpDown
 from skbm._core.directed import two_way
 from skbm._core.network import Network
@@ -82,7 +83,7 @@ class DeepBeliefNetwork(Normalised):
         "algorithm": one_of("pcd", "cd", "pt"),
         "fine_tune": FLAG,
     }
-    _usual_rates: ClassVar = {"whitened": 1.0, "sgd": 0.3, "adam": 0.002}
+    _usual_rates: ClassVar = {"whitened": 1.5, "sgd": 0.3, "adam": 0.002}
     _momentum = 0.0
     _updates_at_full_rate = 3000
     _burn_in = 400
@@ -249,7 +250,7 @@ class DeepBeliefNetwork(Normalised):
     def _commit(self, job: Job) -> None:
         super()._commit(job)
         model, stage = self._top_stage(job)
-        self._anchors = model._anchors_of(stage)
+        self._anchors = ops.to_host(model._anchors_of(stage))
 
     def _inference_for(self, networks: list[Network], rates: list[Array], variance: Array) -> Any:
         network = DeepBelief.of(*networks)
@@ -261,7 +262,8 @@ class DeepBeliefNetwork(Normalised):
 
     def _inference(self, dtype: Any = np.float64) -> Any:
         inference = super()._inference(dtype)
-        getattr(inference, "top", inference).anchors = self._anchors
+        top = getattr(inference, "top", inference)
+        top.anchors, top.workers = self._anchors, self._workers
         return inference
 
     def _machine(self) -> Machine:

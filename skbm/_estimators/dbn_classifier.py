@@ -1,6 +1,7 @@
 """A pretrained stack, fine-tuned by scikit-learn's backpropagation."""
 
 from dataclasses import replace
+from itertools import pairwise
 from math import ceil
 from typing import Any, ClassVar
 
@@ -26,6 +27,8 @@ _N_STAGES = 6
 _LEAST_UPDATES, _MOST_EPOCHS = 1500, 30
 _CHUNK_CELLS = 2**21
 _ALPHA = 1e-3
+_DROPOUT, _WIDE = 0.2, 25
+_LEAST_DEVIATION = 2.0
 
 
 @shared_docs
@@ -46,8 +49,9 @@ class DeepBeliefClassifier(Classifying):
         more to make 1,500 updates.
     fine_tune_learning_rate : float, default=0.002
         Adam's first step size, which falls to near zero.
-    input_dropout : float, default=0.2
-        In fine-tuning, the share of the cells that are hidden at random.
+    input_dropout : float or "auto", default="auto"
+        In fine-tuning, the share of the cells that are hidden at random. "auto" rises from
+        0 at 25 columns to 0.2 at 50.
     algorithm : {"cd", "pcd", "pt"}, default="cd"
         Where model moments come from: chains started at each batch, persistent chains,
         or parallel tempering.
@@ -81,13 +85,13 @@ class DeepBeliefClassifier(Classifying):
         "algorithm": one_of("pcd", "cd", "pt"),
         "n_fine_tune_iter": integer(1) | AUTO,
         "fine_tune_learning_rate": POSITIVE,
-        "input_dropout": number("a number from 0 to below 1", lambda value: 0 <= value < 1),
+        "input_dropout": number("a number from 0 to below 1", lambda value: 0 <= value < 1) | AUTO,
     }
 
     n_iter: Any
     n_fine_tune_iter: Any
     fine_tune_learning_rate: float
-    input_dropout: float
+    input_dropout: Any
     #: The visible and hidden biases and the couplings of the first pretrained machine.
     _filler: list[Array]
 
@@ -98,7 +102,7 @@ class DeepBeliefClassifier(Classifying):
         visible_units: Any = "auto",
         n_fine_tune_iter: int | str = "auto",
         fine_tune_learning_rate: float = 0.002,
-        input_dropout: float = 0.2,
+        input_dropout: float | str = "auto",
         algorithm: str = "cd",
         n_gibbs_steps: int | str = "auto",
         n_chains: int | str = "auto",
@@ -144,6 +148,7 @@ class DeepBeliefClassifier(Classifying):
                 network.couplings[low, low + 1] = machine.coefs[0].copy()
                 network.biases[low + 1] = machine.biases[1].copy()
             job.networks[1:] = machines[:1] or job.networks[1:]
+        _wake_idle_units(job)
 
     def _train(self, job: Job) -> None:
         if len(self.classes_) == 1:
@@ -154,29 +159,30 @@ class DeepBeliefClassifier(Classifying):
         n_epochs = self.n_iter if self.n_fine_tune_iter == "auto" else self.n_fine_tune_iter
         if n_epochs == "auto":
             n_epochs = max(_MOST_EPOCHS, ceil(_LEAST_UPDATES / per_epoch))
-        take, record = rows.stream(job.source.rng), Recorder(self, per_epoch)
-        edges = np.linspace(0, n_epochs * per_epoch, _N_STAGES + 1).round().astype(int)
-        network, centre = job.networks[0], job.rates[0] * job.gain
-        for stage, done in enumerate(edges[:-1].tolist()):
-            rate = self.fine_tune_learning_rate * (1 - stage / _N_STAGES) ** 2
-            mlp = self._as_mlp(job, centre, batch_size, rate)
-            for chunk in ops.blocks(
-                edges[stage + 1] - done, batch_size * len(centre), _CHUNK_CELLS
-            ):
-                numbers = take(int(chunk.stop - chunk.start) * batch_size)
-                mlp.partial_fit(self._inputs(job, numbers, centre), rows.targets[numbers])
-                _copy_back(mlp, network, centre)
-                record(done + int(chunk.stop), rate, None)
+        take, centre = rows.stream(job.source.rng), job.rates[0] * job.gain
+        edges = np.linspace(0, n_epochs * per_epoch, _N_STAGES + 1).round().astype(int).tolist()
+        with Recorder(self, job, n_epochs, per_epoch) as record:
+            for stage, (start, stop) in enumerate(pairwise(edges)):
+                rate = self.fine_tune_learning_rate * (1 - stage / _N_STAGES) ** 2
+                mlp = self._as_mlp(job, centre, batch_size, rate)
+                for chunk in ops.blocks(stop - start, batch_size * len(centre), _CHUNK_CELLS):
+                    numbers = take((chunk.stop - chunk.start) * batch_size)
+                    mlp.partial_fit(self._inputs(job, numbers, centre), rows.targets[numbers])
+                    _copy_back(mlp, job.networks[0], centre)
+                    record(start + chunk.stop, rate, None)
 
     def _inputs(self, job: Job, numbers: Array, centre: Array) -> Array:
         """Return centred rows, with some variables dropped to their mean."""
         values = filled(job.networks[1], job.encoded(numbers) * job.gain, [centre, job.rates[1]])
         units, share = job.encoding.units, self._dropout(job)
         kept = job.source.rng.random((len(values), len(units.starts)), np.float32) >= share
-        return (values - centre) * kept[:, units.variables] / np.float32(1 - share)
+        return np.asarray(values - centre) * kept[:, units.variables] / np.float32(1 - share)
 
     def _dropout(self, job: Job) -> float:
-        return self.input_dropout
+        if self.input_dropout != "auto":
+            return self.input_dropout
+        # In a narrow table each column is needed, and no other stands in for it.
+        return _DROPOUT * min(1, max(0, len(job.encoding.units.starts) / _WIDE - 1))
 
     def _as_mlp(self, job: Job, centre: Array, batch_size: int, rate: float) -> MLPClassifier:
         """Return an MLPClassifier, on centred inputs, that holds the job's parameters."""
@@ -219,6 +225,23 @@ class DeepBeliefClassifier(Classifying):
         self.coefs_: list[Array] = networks[0].coefs
         self.intercepts_: list[Array] = networks[0].biases
         self._filler = [*networks[1].biases, *networks[1].coefs]
+
+
+def _wake_idle_units(job: Job) -> None:
+    """Add random weights to units whose field hardly varies from row to row.
+
+    Pretraining leaves idle the units that p(row) does not need. The class may need them,
+    and backpropagation through logistic units would not wake them.
+    """
+    network, filler = job.networks
+    below = filled(filler, job.spread(500) * job.gain, [job.rates[0] * job.gain, job.rates[1]])
+    for layer, coef in enumerate(network.coefs[:-1], start=1):
+        centre, extra = below.mean(axis=0), job.source.normal(coef.shape)
+        lacking = (_LEAST_DEVIATION**2 - ((below - centre) @ coef).var(axis=0)).clip(0)
+        extra = extra * np.sqrt(lacking / (below.var(axis=0).sum() + 0.1))
+        coef += extra
+        network.biases[layer] -= centre @ extra
+        below = ops.sigmoid(below @ coef + network.biases[layer])
 
 
 def _copy_back(mlp: MLPClassifier, network: Network, centre: Array) -> None:

@@ -68,9 +68,10 @@ validation_fraction : float, default=0.1
 warm_start : bool, default=False
     Make `fit` go on from the fitted parameters.
 n_jobs : int, default=None
-    Threads for annealing and for blocks of rows. Results do not depend on it.
+    Joblib jobs for annealing, sampling and blocks of rows. None is as many as BLAS has
+    threads, or as a joblib context sets. Results do not depend on it.
 verbose : int, default=0
-    Print progress during training.
+    If above 0, show progress bars, which need the ``progress`` extra.
 random_state : int, RandomState or None, default=None
     Seeds training and every later estimate.""",
     "layer_attributes": """\

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from skbm._core import ops
 from skbm._core.ops import Array
 from skbm._data.tables import Table
+from skbm._estimators.dispatch import on_input_device
 from skbm._estimators.model import Model
 
 #: Fewer rows than this would spend their time reading the weights.
@@ -49,10 +50,12 @@ class Features(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         cells = max(2**20, min(_LEAST_BLOCK_ROWS * width, 2**23))
         blocks = ops.blocks(table.values.shape[0], width, cells)
         encode = self._encoding.encode
-        return self._run(
-            partial(lambda rows: compute(rows, *encode(table, rows, dtype)), rows)
-            for rows in blocks
-        )
+
+        def task(rows: slice) -> Any:
+            values, unseen = encode(table, rows, dtype)
+            return compute(rows, ops.put(values), unseen)
+
+        return self._workers.run((partial(task, rows) for rows in blocks), in_process=True)
 
     def _map_rows(
         self, table: Table, dtype: Any, shape: tuple[int, ...], compute: Callable[..., Array]
@@ -66,6 +69,7 @@ class Features(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         self._map_blocks(table, dtype, fill)
         return result
 
+    @on_input_device
     def transform(self, X: Any) -> Array:
         """Return the posterior means of the hidden units.
 

@@ -1,18 +1,23 @@
 """`fit`: read the data, train on copies, and change the estimator only if that succeeds."""
 
 from abc import abstractmethod
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
 
+from skbm._core import ops
 from skbm._core.network import Network
 from skbm._core.ops import Array, Noise
 from skbm._core.training import DivergenceError
+from skbm._data.cluster import ClusterRows, client_of, cluster_rows
 from skbm._data.columns import infer_columns
 from skbm._data.encoding import Encoding
 from skbm._data.rows import Rows, weighted_rows
 from skbm._data.writing import layout_of
+from skbm._estimators.callbacks import StopTraining, with_callbacks
+from skbm._estimators.dispatch import input_device
 from skbm._estimators.growth import transplanted, widened
 from skbm._estimators.health import refuse_dead_features, warn_of_outliers
 from skbm._estimators.job import Job, visible_rates
@@ -30,7 +35,6 @@ class Fittable(Model):
     visible_units: Any
     learning_rate: Any
     warm_start: bool
-    verbose: int
 
     def _feature_sizes(self) -> list[int]:
         """Return the sizes of the hidden layers that `n_components` asks for."""
@@ -87,16 +91,15 @@ class Fittable(Model):
         before = dict(vars(self))
         job = None
         try:
-            job = self._prepare(X, self._rows(X, sample_weight, resume, **labels), resume, partial)
-            job.caution = caution
-            with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-                if not resume:
-                    self._start_from_data(job)
-                self._train(job)
-                self._commit(job)
+            with ops.on_device(input_device(X)):
+                rows = self._rows(X, sample_weight, resume, **labels)
+                job = self._prepare(X, rows, resume, partial)
+                job.caution, job.user_data = caution, {"X": X, "y": labels.get("y")}
+                self._run(job, resume)
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt) and job is not None:
-                self._commit(job)
+                with ops.on_device(input_device(X)):
+                    self._commit(job)
                 raise
             self.__dict__.clear()
             self.__dict__.update(before)
@@ -110,17 +113,36 @@ class Fittable(Model):
             raise
         return self
 
+    @with_callbacks
+    def _run(self, job: Job, resume: bool) -> None:
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            if not resume:
+                self._start_from_data(job)
+            with suppress(StopTraining):
+                self._train(job)
+            self._commit(job)
+
     def _rows(self, X: Any, sample_weight: Any, resume: bool, **labels: Any) -> Rows:
-        return weighted_rows(self._read(X, reset=not resume), sample_weight)
+        client = client_of(X)
+        if client is None:
+            return weighted_rows(self._read(X, reset=not resume), sample_weight)
+        rows = cluster_rows(client, X, sample_weight)
+        self._read(rows.table.values, reset=not resume)
+        return rows
+
+    def _encoding_of(self, rows: Rows, resume: bool) -> tuple[Encoding, Array | None]:
+        """Return an encoding that covers the rows, and where its units were before."""
+        known = self._encoding.columns if resume else []
+        found = [infer_columns(rows, self.visible_units, known)]
+        if isinstance(rows, ClusterRows):
+            found += rows.columns_of_blocks(self.visible_units, known or found[0])
+        return widened(self._encoding if resume else Encoding(found.pop(0)), found, rows.table)
 
     def _prepare(self, X: Any, rows: Rows, resume: bool, partial: bool) -> Job:
-        table, places = rows.table, None
+        table, (encoding, places) = rows.table, self._encoding_of(rows, resume)
         if resume:
-            columns = infer_columns(rows, self.visible_units, self._encoding.columns)
-            encoding, places = widened(self._encoding, columns, table)
             self.history_ = list(self.history_)
         else:
-            encoding = Encoding(infer_columns(rows, self.visible_units))
             self._seed, self._layout = self._draw_seed(), layout_of(X, table)
             self.history_, self.n_iter_ = [], 0
         rows.table = encoding.aligned(table)
@@ -129,14 +151,14 @@ class Fittable(Model):
         laterals = {layer: widths[layer] for layer in self._lateral_layers(encoding.units)}
         if max(laterals.values(), default=0) > MOST_COUPLED_UNITS:
             raise too_many_couplings(max(laterals.values()))
-        memory = deepcopy(self._memory) if resume else {}
+        memory = ops.put(deepcopy(self._memory)) if resume else {}
         if places is not None:
             memory = {"n_updates": memory.get("n_updates", 0)}
         source = Noise([self._seed, self.n_iter_])
         if not resume or places is not None:
             networks, rates = self._initial(encoding.units, visible_rates(rows, encoding), source)
         if resume:
-            old = self._networks()
+            old = [network.astype(np.float32) for network in self._networks()]
             if [units.width for units in old[0].units[1:]] != widths[1:]:
                 raise ValueError(
                     "n_components has changed, so training cannot go on. Call fit anew."
@@ -147,9 +169,9 @@ class Fittable(Model):
                 pairs = zip(old, networks, strict=True)
                 networks = [transplanted(*pair, places, self._rates[0]) for pair in pairs]
                 rates = [np.where(places < 0, rates[0], self._rates[0][places]), *self._rates[1:]]
-        networks = [network.working_copy() for network in networks]
+        networks = [network.astype(np.float32).working_copy() for network in networks]
         for layer, width in laterals.items():
-            networks[0].couplings.setdefault((layer, layer), np.zeros((width, width), np.float32))
+            networks[0].couplings.setdefault((layer, layer), ops.zeros((width, width), np.float32))
         return Job(
             rows,
             encoding,
@@ -185,9 +207,10 @@ class Fittable(Model):
             rates = [own_rates, *rates]
         self._set_encoding(job.encoding.with_gain(job.gain))
         dtype = job.rows.table.float_type
-        self._publish([network.astype(dtype) for network in job.networks])
-        self._rates, self._variance = rates, variance
-        self._memory, self._cache = job.memory, {}
+        networks = [network.astype(dtype) for network in job.networks]
+        self._publish([Network(n.units, *ops.exported((n.biases, n.couplings))) for n in networks])
+        self._rates, self._variance = ops.to_host((rates, variance))
+        self._memory, self._cache = ops.to_host(job.memory), {}
 
 
 def too_many_couplings(width: int) -> ValueError:

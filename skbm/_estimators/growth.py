@@ -14,15 +14,19 @@ from skbm._data.tables import Table
 _FAR = 4
 
 
-def widened(old: Encoding, columns: list[Column], table: Table) -> tuple[Encoding, Array | None]:
-    """Return an encoding that also covers `columns`, and each unit's old place or -1.
+def widened(
+    old: Encoding, found: list[list[Column]], table: Table
+) -> tuple[Encoding, Array | None]:
+    """Return an encoding that also covers each list of columns, and each unit's old place or -1.
 
     The places are None if no unit has changed.
     """
-    merged = [
-        _extended(*pair, table.describe(at))
-        for at, pair in enumerate(zip(old.columns, columns, strict=True))
-    ]
+    merged = old.columns
+    for columns in found:
+        merged = [
+            _extended(*pair, table.describe(at))
+            for at, pair in enumerate(zip(merged, columns, strict=True))
+        ]
     if merged == old.columns:
         return old, None
     encoding = Encoding(merged)

@@ -32,6 +32,10 @@ class Job:
     caution: float = 1.0
     #: Model states that mark the modes of an undirected network, once they are known.
     anchors: list[Array] = field(default_factory=list)
+    #: The name of a stage of pretraining; empty for the main run.
+    stage: str = ""
+    #: `X` and `y` as the user gave them, for callbacks.
+    user_data: dict[str, Any] = field(default_factory=dict)
 
     def encoded(self, row_numbers: Array) -> Array:
         return self.encoding.for_training(self.rows.table.dense(row_numbers))
@@ -44,7 +48,7 @@ class Job:
         """Encode up to `n_rows` rows that stand for `rows`, by default for all."""
         rows = rows or self.rows
         n_rows = min(n_rows, max(16, _SAMPLE_CELLS // self.encoding.units.width))
-        return self.encoded(rows.spread(n_rows))
+        return np.asarray(self.encoding.for_training(rows.table.dense(rows.spread(n_rows))))
 
     @cached_property
     def sample(self) -> Array:

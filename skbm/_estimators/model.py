@@ -1,37 +1,38 @@
 """The fitted state that every estimator shares, and how it is saved."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import validate_data
-from threadpoolctl import threadpool_limits
 
+from skbm._core import ops
 from skbm._core.belief_inference import BeliefInference
 from skbm._core.network import Network
 from skbm._core.ops import Array
-from skbm._core.partition import run_in_turn
 from skbm._core.undirected import Machine
+from skbm._core.workers import Workers
 from skbm._data.columns import Column
 from skbm._data.encoding import Encoding
 from skbm._data.tables import Table, read_table
 from skbm._data.writing import Layout
+from skbm._estimators.callbacks import CallbackSupportMixin
 from skbm._estimators.parameters import RULES, Rule
 
 FORMAT_VERSION = 1
 Inference = Machine | BeliefInference
 
 
-class Model(BaseEstimator, ABC):
+class Model(CallbackSupportMixin, BaseEstimator, ABC):
     """Parameters live in the public attributes; networks are views built on demand."""
 
     _rules: ClassVar[Mapping[str, Rule]] = RULES
 
     n_jobs: int | None
+    verbose: int
     random_state: Any
     n_features_in_: int
     _encoding: Encoding
@@ -93,13 +94,9 @@ class Model(BaseEstimator, ABC):
             for column in columns
         ]
 
-    def _run(self, tasks: Iterable[Callable[[], Any]]) -> list[Any]:
-        """Run tasks on `n_jobs` threads, each with a BLAS thread of its own."""
-        tasks = list(tasks)
-        if len(tasks) == 1 or effective_n_jobs(self.n_jobs) == 1:
-            return run_in_turn(tasks)
-        with threadpool_limits(1):
-            return Parallel(self.n_jobs, prefer="threads")(delayed(task)() for task in tasks)
+    @property
+    def _workers(self) -> Workers:
+        return Workers(self.n_jobs, self.verbose)
 
     def _draw_seed(self, random_state: Any = None) -> int:
         """Draw a seed from `random_state`, or if that is None from the estimator's own."""
@@ -120,7 +117,7 @@ class Model(BaseEstimator, ABC):
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(vars(self), format_version=FORMAT_VERSION)
+        state = dict(ops.to_host(vars(self)), format_version=FORMAT_VERSION)
         if "_encoding" in state:
             state["_encoding"] = [column._asdict() for column in self._encoding.columns]
         return state

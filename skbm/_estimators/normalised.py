@@ -15,6 +15,7 @@ from skbm._core.ops import Noise
 from skbm._core.partition import Annealer, LogPartition
 from skbm._core.undirected import LOG2_CELLS_ONCE, Machine
 from skbm._estimators.base import Generative
+from skbm._estimators.dispatch import on_own_device
 from skbm._estimators.parameters import POSITIVE, integer, one_of
 
 _LOG2_MOST_CELLS = 33
@@ -33,6 +34,7 @@ class Normalised(Generative):
     def _log_normalizer(self) -> float:
         return self.log_partition().value
 
+    @on_own_device
     def log_partition(
         self,
         *,
@@ -101,7 +103,7 @@ class Normalised(Generative):
             )
         if method == "exact" or (method == "auto" and plan.grid.fits(LOG2_CELLS_ONCE)):
             return LogPartition(plan.log_partition(), 0.0, True)
-        annealer = Annealer(machine.basins(None, Noise(seed)), seed, self._run)
+        annealer = Annealer(machine.basins(None, Noise(seed)), seed, machine.workers)
         in_reverse = method == "reverse-ais"
         if n_steps is not None or n_chains is not None:
             return annealer.estimate(n_chains or 128, n_steps or 1000, in_reverse)

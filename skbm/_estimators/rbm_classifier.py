@@ -17,6 +17,7 @@ from skbm._core.training import RowSource
 from skbm._core.undirected import Machine
 from skbm._data.rows import Rows
 from skbm._estimators.classifying import Classifying, class_shares
+from skbm._estimators.dispatch import on_own_device
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.given import checked, given_encoding
 from skbm._estimators.job import Job
@@ -28,7 +29,6 @@ from skbm.units import Bernoulli, Categorical, Units
 #: Labelled rows fill at least this share of a batch, however few they are.
 _LEAST_LABELLED = 0.2
 _QUICK_DRAWS = 4
-_GAIN = 1.0
 
 
 @shared_docs
@@ -88,6 +88,8 @@ class RBMClassifier(Classifying, Undirected):
         "objective": one_of("hybrid", "generative", "discriminative"),
         "generative_weight": POSITIVE,
     }
+
+    _usual_rates: ClassVar = {"whitened": 8.0, "sgd": 4.0, "adam": 0.01}
 
     objective: str
     generative_weight: float
@@ -210,6 +212,7 @@ class RBMClassifier(Classifying, Undirected):
         labels = {"y": y, "classes": classes, "X_unlabelled": X_unlabelled}
         return self._fit(X, sample_weight, partial=True, **labels)
 
+    @on_own_device
     def sample(
         self,
         n_samples: int = 1,
@@ -245,7 +248,7 @@ class RBMClassifier(Classifying, Undirected):
             if np.ndim(y) or y not in self.classes_.tolist():
                 raise ValueError(f"y must be one of {self.classes_!r}; got {y!r}.")
             network = machine.network.section(0, 2)
-            effect = self.class_components_[:, self.classes_.tolist().index(y)]
+            effect = machine.network.coefs[1][:, self.classes_.tolist().index(y)]
             network.biases[1] = network.biases[1] + effect
             rates, anchors = machine.rates[:2], machine.anchors[:2]
             machine = replace(machine, network=network, rates=rates, anchors=anchors)
@@ -290,8 +293,15 @@ class RBMClassifier(Classifying, Undirected):
         hybrid = (1.0, float(self.generative_weight))
         return {"generative": (0.0, 1.0), "discriminative": (1.0, 0.0)}.get(self.objective, hybrid)
 
+    def _default_optimizer(self, job: Job) -> str:
+        # The labels' gradient fades as they are learned, and Adam's steps do not.
+        return super()._default_optimizer(job) if self.objective == "generative" else "adam"
+
     def _usual_rate(self, job: Job, plan: Plan) -> float:
-        return _GAIN * super()._usual_rate(job, plan) / max(self._term_weights())
+        if self.objective == "generative":
+            return plan.automatic_rate(Undirected._usual_rates, job, self.n_components)
+        boldness = 1 if plan.optimizer == "adam" else max(1, 4 * self._term_weights()[1])
+        return super()._usual_rate(job, plan) / boldness
 
     def _automatic_decay(self, job: Job) -> float:
         return super()._automatic_decay(job) * max(self._term_weights()[1], 0.1)

@@ -11,6 +11,7 @@ from skbm._core.objectives import Objective
 from skbm._core.ops import Array, Noise
 from skbm._core.wake_sleep import WakeSleep, fit_recognition
 from skbm._estimators.base import Generative
+from skbm._estimators.dispatch import on_input_device
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.given import (
     checked,
@@ -214,6 +215,7 @@ class SigmoidBeliefNetwork(Generative):
             model._publish([network.generative, working.recognition.astype(np.float64)])
         return model
 
+    @on_input_device
     def description_length(
         self, X: Any, *, return_parts: bool = False
     ) -> Array | DescriptionLength:

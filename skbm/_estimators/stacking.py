@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from skbm._core import ops
 from skbm._core.mean_field import filled
 from skbm._core.network import Network
-from skbm._core.ops import Array
+from skbm._core.ops import Array, Noise
 from skbm._data.columns import Column, binary_column
 from skbm._data.encoding import Encoding
 from skbm._estimators.job import Job
@@ -22,15 +23,18 @@ class Lifted(Encoding):
 
     def __init__(self, job: Job, upward: list[Network]) -> None:
         super().__init__([binary_column(Column("bernoulli"), 0, 1)] * upward[-1].units[1].width)
-        self._job, self._upward = job, upward
+        self._below, self._gain, self._rates = job.encoding, job.gain, job.rates
+        self._upward, self._source = upward, job.source
+
+    def draw_from(self, source: Noise) -> None:
+        self._source = source
 
     def for_training(self, block: Array) -> Array:
-        job = self._job
-        values = job.encoding.for_training(block) * job.gain
-        values = filled(self._upward[0], values, [job.rates[0] * job.gain, job.rates[1]])
+        values = ops.put(self._below.for_training(block) * self._gain)
+        values = filled(self._upward[0], values, [self._rates[0] * self._gain, self._rates[1]])
         for machine in self._upward:
             units, field = machine.units[1], machine.given(values).biases[1]
-            values = units.sample(field, units.noise(job.source, field.shape), field)
+            values = units.sample(field, units.noise(self._source, field.shape), field)
         return values
 
 
@@ -60,7 +64,8 @@ def pretrain(estimator: Any, job: Job, machines: list[Network], **overrides: Any
         units = job.networks[0].units[depth]
         (machine,), (_, rates) = model._initial(units, job.rates[depth], job.source)
         job.rates[depth + 1] = rates.astype(np.float32)
-        stage = layer_job(job, list(machines), machine.working_copy(), {})
+        stage = layer_job(job, list(machines), machine.astype(np.float32).working_copy(), {})
+        stage.stage = f"Pretraining layer {depth + 1}"
         machines.append(stage.networks[0])
         model._train(stage)
         rows = stage.spread(1000) * stage.gain

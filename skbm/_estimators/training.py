@@ -9,8 +9,10 @@ import numpy as np
 from skbm._core.objectives import Objective
 from skbm._core.ops import Array
 from skbm._core.schedule import HeldOut, Run
-from skbm._core.training import RowSource, Settings, Trainer
+from skbm._core.training import Settings, Trainer
+from skbm._data.cluster import ClusterRows
 from skbm._data.rows import Rows
+from skbm._estimators.averaging import AveragingTrainer
 from skbm._estimators.fitting import Fittable
 from skbm._estimators.health import refuse_poor_likelihood
 from skbm._estimators.history import Recorder
@@ -61,9 +63,9 @@ class Trainable(Fittable):
         """Return the activity that hidden units are pulled toward and how hard, if at all."""
         return None
 
-    def _stream(self, job: Job, rows: Rows) -> RowSource:
-        """Return the batches that the objective takes."""
-        return job.stream(rows)
+    def _stream(self, job: Job, rows: Rows) -> Any:
+        """Return the source of batches that the trainer takes."""
+        return rows if isinstance(rows, ClusterRows) else job.stream(rows)
 
     def _aims_at_likelihood(self) -> bool:
         return self.algorithm != "cd"
@@ -101,7 +103,8 @@ class Trainable(Fittable):
         if job.partial or self.n_iter != "auto":
             return 1 if job.partial else self.n_iter
         discrete = not job.encoding.units.continuous.any()
-        return plan.automatic_epochs(job.rows, self._update_cost(job, plan), discrete)
+        cost = self._update_cost(job, plan) / getattr(job.rows, "n_replicas", 1)
+        return plan.automatic_epochs(job.rows, cost, discrete)
 
     def _settings(self, job: Job, plan: Plan, n_updates: int) -> Settings:
         automatic = self.learning_rate == "auto"
@@ -120,7 +123,7 @@ class Trainable(Fittable):
 
     def _trainer(self, job: Job, plan: Plan, settings: Settings) -> Trainer:
         encoding = job.encoding
-        return Trainer(
+        arguments = (
             self._objective(job, plan),
             settings,
             job.gain,
@@ -129,19 +132,24 @@ class Trainable(Fittable):
             job.memory,
             job.source,
         )
+        if isinstance(job.rows, ClusterRows):
+            return AveragingTrainer(self, job, plan, job.rows.n_replicas, *arguments)
+        return Trainer(*arguments)
 
     def _train(self, job: Job) -> None:
         plan = self._plan(job)
-        n_updates = self._n_epochs(job, plan) * plan.updates_per_epoch
+        n_epochs = self._n_epochs(job, plan)
+        n_updates, done = n_epochs * plan.updates_per_epoch, job.memory.get("n_updates", 0)
         settings = self._settings(job, plan, n_updates)
-        trainer, done = self._trainer(job, plan, settings), job.memory.get("n_updates", 0)
-        run = Run(trainer, Recorder(self, plan.updates_per_epoch))
-        if job.partial:
-            share = 0.5 / sqrt(1 + done / _UPDATES_TO_SLOW_DOWN)
-            run.stretch(self._stream(job, job.rows), n_updates, share, share)
-        else:
-            held_out = self._held_out(job, plan.n_held_out) if plan.n_held_out else None
-            run.complete(self._stream(job, job.rows), n_updates, held_out)
+        trainer = self._trainer(job, plan, settings)
+        with Recorder(self, job, n_epochs, plan.updates_per_epoch) as record:
+            run = Run(trainer, record)
+            if job.partial:
+                share = 0.5 / sqrt(1 + done / _UPDATES_TO_SLOW_DOWN)
+                run.stretch(self._stream(job, job.rows), n_updates, share, share)
+            else:
+                held_out = self._held_out(job, plan.n_held_out) if plan.n_held_out else None
+                run.complete(self._stream(job, job.rows), n_updates, held_out)
         job.memory["n_updates"] = done + run.n_updates
         trainer.check_finite()
         self._finish(job, plan)
@@ -161,7 +169,7 @@ class Trainable(Fittable):
             scores, stderr = self._scores_in_user_units(job, visible)
             return scores[: len(unseen)], float(scores[len(unseen) :].mean()), stderr
 
-        return HeldOut(job.stream(training), score)
+        return HeldOut(self._stream(job, training), score)
 
     def _scores_in_user_units(self, job: Job, visible: Array) -> tuple[Array, float]:
         scores, stderr = self._quick_scores(job, visible * job.gain)

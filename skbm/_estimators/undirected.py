@@ -8,6 +8,7 @@ from skbm._core.ops import Array, Noise
 from skbm._core.pseudo_likelihood import pseudo_likelihood
 from skbm._core.undirected import Machine
 from skbm._data.writing import write_rows
+from skbm._estimators.dispatch import on_input_device
 from skbm._estimators.normalised import Normalised
 from skbm._estimators.parameters import integer
 from skbm._estimators.undirected_training import TrainableMachine
@@ -19,6 +20,7 @@ class Undirected(TrainableMachine, Normalised):
     def _machine(self) -> Machine:
         return self._generative_inference()
 
+    @on_input_device
     def free_energy(self, X: Any, *, n_draws: int | None = None) -> Array:
         """Return the free energy of each row: ``-score_samples(X) - log Z``.
 
@@ -43,6 +45,7 @@ class Undirected(TrainableMachine, Normalised):
             log_weights[empty] = self._log_normalizer()
         return -log_weights
 
+    @on_input_device
     def pseudo_likelihood(self, X: Any) -> Array:
         """Return, for each row, the sum over its cells of log p(cell | the other cells).
 
@@ -68,6 +71,7 @@ class Undirected(TrainableMachine, Normalised):
 
         return self._map_rows(table, np.float64, (), compute)
 
+    @on_input_device
     def gibbs(self, X: Any, n_steps: int = 1, *, random_state: Any = None) -> Any:
         """Run a Gibbs chain from each row, and return where it ends.
 

@@ -127,7 +127,7 @@ class TrainableMachine(Generative):
         return Machine(networks[0], rates, variance, self.n_mean_field_iter, self._seed)
 
     def _inference(self, dtype: Any = np.float64) -> Machine:
-        return replace(super()._inference(dtype), anchors=self._anchors)
+        return replace(super()._inference(dtype), anchors=self._anchors, workers=self._workers)
 
     def _finish(self, job: Job, plan: Plan) -> None:
         if not self._needs_balancing(job, plan):
@@ -165,7 +165,7 @@ class TrainableMachine(Generative):
 
     def _commit(self, job: Job) -> None:
         super()._commit(job)
-        self._anchors = self._anchors_of(job)
+        self._anchors = ops.to_host(self._anchors_of(job))
 
     def _anchors_of(self, job: Job) -> list[Array]:
         """Return the members of the basins if they were surveyed, else a cheap stand-in."""

@@ -1,6 +1,6 @@
-"""Products, elementwise kernels and random draws: where the time goes."""
+"""Products and elementwise kernels: where the time goes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from math import prod
 from typing import Any
 
@@ -15,8 +15,6 @@ Out = Any
 # A Python float costs a conversion on every ufunc call; a 0-d array does not.
 _HALF = np.array(0.5, np.float32)
 _BLOCK_CELLS = 2**19
-_POOL_SIZE = 2**15
-_GRID = 2**16
 _SMALL = 2**13
 
 
@@ -88,75 +86,3 @@ def blocks(n_rows: int, row_cells: int, cells: int = _BLOCK_CELLS) -> Iterator[s
     step = max(1, cells // max(1, row_cells))
     for start in range(0, n_rows, step):
         yield slice(start, min(start + step, n_rows))
-
-
-class Noise:
-    """Seeded float32 noise, drawn in bulk and handed out in slices.
-
-    With ``shared=True`` the first axis of every request gets one common draw, so
-    that a row's result does not depend on which other rows are present.
-    """
-
-    def __init__(self, seed: Any, *, shared: bool = False) -> None:
-        self.rng = np.random.Generator(np.random.SFC64(seed))
-        self._shared = shared
-        self._pools: dict[Any, Iterator[Array]] = {}
-
-    def logistic(self, shape: Shape) -> Array:
-        """Standard logistic noise."""
-        return self._draw(Noise._make_logistic, shape)
-
-    def normal(self, shape: Shape) -> Array:
-        """Standard normal noise."""
-        return self._draw(Noise._make_normal, shape)
-
-    def gumbel(self, shape: Shape) -> Array:
-        """Standard Gumbel noise."""
-        return -np.log(softplus(self.logistic(shape)))
-
-    def choose(self, log_weights: Array, n_draws: int) -> Array:
-        """Draw indices into the last axis of (rows, options) in proportion to weight."""
-        cumulative = softmax(log_weights.astype(np.float64)).cumsum(axis=-1)
-        points = self.rng.random((len(cumulative), n_draws)) * cumulative[:, -1:]
-        return np.array(list(map(np.searchsorted, cumulative, points)))
-
-    def _draw(self, make: Callable[["Noise", int], Array], shape: Shape) -> Array:
-        if self._shared:
-            shape = (1, *shape[1:])
-        try:
-            return next(self._pools[make, shape])
-        except (KeyError, StopIteration):
-            size = prod(shape)
-            count = max(1, _POOL_SIZE // max(1, size))
-            pool = iter(make(self, count * size)[: count * size].reshape(count, *shape))
-            if count > 1:
-                self._pools[make, shape] = pool
-            return next(pool)
-
-    def _make_uniform(self, size: int) -> Array:
-        """At least `size` values uniform on (0, _GRID).
-
-        Random bits are the dearest step, so each value gets 16 of its own and the
-        whole draw shares 7 more. Every value is still uniform to 2**-23.
-        """
-        bits = self.rng.bit_generator.random_raw(size // 4 + 2)
-        return bits[1:].view(np.uint16) + np.float32((int(bits[0]) % 128 + 0.5) / 128)
-
-    def _make_logistic(self, size: int) -> Array:
-        odds = self._make_uniform(size)
-        odds /= _GRID - odds
-        return np.log(odds, odds)
-
-    def _make_normal(self, size: int) -> Array:
-        """Box-Muller: five times as fast as NumPy's scalar ziggurat."""
-        values = self._make_uniform(size)
-        radius, angle = values.reshape(2, -1)
-        radius *= 1 / _GRID
-        np.log(radius, radius)
-        radius *= -2
-        np.sqrt(radius, radius)
-        angle *= 2 * np.pi / _GRID
-        cosine = np.cos(angle)
-        np.multiply(np.sin(angle, angle), radius, angle)
-        radius *= cosine
-        return values

@@ -1,0 +1,42 @@
+"""scikit-learn's array API convention: with dispatch on, tensors in give tensors out."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from sklearn import get_config
+
+from skbm._core import ops
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def input_device(X: Any) -> Any:
+    device = ops.device_of(X)
+    return device if device is not None and get_config()["array_api_dispatch"] else None
+
+
+def on_input_device(method: Method) -> Method:
+    """Run a method where `X` is, and return its arrays there."""
+
+    @wraps(method)
+    def dispatched(self: Any, X: Any, *arguments: Any, **keywords: Any) -> Any:
+        device = input_device(X)
+        if device is None and ops.current_device() is None:
+            return method(self, X, *arguments, **keywords)
+        with ops.on_device(device):
+            return ops.exported(method(self, X, *arguments, **keywords))
+
+    return cast(Method, dispatched)
+
+
+def on_own_device(method: Method) -> Method:
+    """Run a method where the fitted parameters are, and return its arrays there."""
+
+    @wraps(method)
+    def dispatched(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        is_fitted = self.__sklearn_is_fitted__()
+        with ops.on_device(ops.device_of(self._networks()[0].biases[0]) if is_fitted else None):
+            return ops.exported(method(self, *arguments, **keywords))
+
+    return cast(Method, dispatched)

@@ -1,0 +1,107 @@
+"""Progress bars, scikit-learn's callbacks and Ctrl-C."""
+
+import sys
+
+import numpy as np
+import pytest
+from helpers import CLASSIFIERS, DEEP, ESTIMATORS, clustered_bits, quick
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+
+from skbm import DeepBeliefNetwork, RestrictedBoltzmannMachine
+from skbm._core import workers
+from skbm._estimators.history import Recorder
+
+X, y = clustered_bits()
+every_estimator = pytest.mark.parametrize(
+    "model",
+    [*map(quick, [*ESTIMATORS, *CLASSIFIERS]), *(quick(kind, (6, 4)) for kind in DEEP)],
+    ids=lambda model: type(model).__name__,
+)
+
+
+def test_the_bar_shows_each_stage_the_time_left_and_the_held_out_score(capsys):
+    quick(DeepBeliefNetwork, (6, 4), verbose=1).fit(X)
+    shown = capsys.readouterr().err
+    for text in ("layer 2: 100%", "DeepBeliefNetwork: 100%", "<00:00", "held-out log-likelihood"):
+        assert text in shown
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize("verbose", [0, 1])
+def test_annealing_and_sampling_show_bars_only_if_verbose(verbose, capsys, monkeypatch):
+    monkeypatch.setattr(workers, "_QUIET_SECONDS", 0)
+    model = quick(RestrictedBoltzmannMachine).fit(X).set_params(verbose=verbose)
+    model.log_partition(n_steps=20)
+    model.sample(40, n_burn_in=10)
+    shown = capsys.readouterr().err
+    assert ("Annealing: 100%" in shown, "Sampling: 100%" in shown) == (verbose, verbose)
+
+
+def test_without_tqdm_training_goes_on_and_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tqdm.auto", None)
+    with pytest.warns(UserWarning, match="'progress' extra"):
+        assert quick(RestrictedBoltzmannMachine, verbose=1).fit(X).n_iter_ == 20
+
+
+class StopAfter:
+    def __init__(self, n_epochs):
+        self.n_epochs, self.events = n_epochs, []
+
+    def setup(self, estimator, context):
+        self.events.append("setup")
+
+    def teardown(self, estimator, context):
+        self.events.append("teardown")
+
+    def on_fit_task_begin(self, estimator, context):
+        self.events.append(f"begin {context.task_name}")
+
+    def on_fit_task_end(self, estimator, context):
+        self.events.append(f"end {context.task_name}")
+        return self.events.count("end epoch") >= self.n_epochs
+
+    def _accept_sample_weight(self, hook_name):
+        return False
+
+
+@pytest.mark.parametrize(("stop_after", "n_epochs"), [(2, 2), (99, 20)])
+@every_estimator
+def test_a_callback_sees_each_epoch_and_can_stop_training(model, stop_after, n_epochs):
+    pytest.importorskip("sklearn.callback")
+    callback = StopAfter(stop_after)
+    model.set_callbacks(callback).fit(X, y).set_callbacks()
+    epochs = ["begin epoch", "end epoch"] * n_epochs
+    assert callback.events == ["setup", "begin fit", *epochs, "end fit", "teardown"]
+    assert n_epochs <= model.n_iter_ <= n_epochs + 2
+    assert np.isfinite(model.transform(X)).all()
+
+
+def test_a_scoring_monitor_sees_the_score_rise_and_leaves_the_fit_alone():
+    callback = pytest.importorskip("sklearn.callback")
+    monitor = callback.ScoringMonitor(scoring="accuracy")
+    model = quick(CLASSIFIERS[0], n_iter=8).set_callbacks(monitor)
+    make_pipeline(model).fit(X, y)
+    scores = [record["accuracy"] for record in monitor.get_logs().data]
+    assert len(scores) == 9
+    assert min(scores) < max(scores) == model.score(X, y)
+    assert_array_equal(model.components_, clone(model).set_callbacks().fit(X, y).components_)
+
+
+@pytest.mark.parametrize("stage", ["Pretraining layer 2", ""])
+@pytest.mark.parametrize("kind", [*DEEP, CLASSIFIERS[1]])
+def test_a_deep_model_resumes_after_ctrl_c(kind, stage, monkeypatch):
+    model, record = quick(kind, (8, 6), n_iter=60, n_gibbs_steps=3), Recorder.__call__
+
+    def interrupted(recorder, n_updates, *rest):
+        if n_updates > 40 and recorder._tasks._job.stage == stage:
+            raise KeyboardInterrupt
+        record(recorder, n_updates, *rest)
+
+    model.set_params(**{"pretrain": True} if kind is DEEP[0] else {})
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Recorder, "__call__", interrupted)
+        model.fit(X, y)
+    before = model.score(X, y)
+    assert model.set_params(warm_start=True).fit(X, y).score(X, y) > before

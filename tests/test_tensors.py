@@ -1,0 +1,137 @@
+"""Torch tensors run through the same core as arrays, and give the same results."""
+
+import pickle
+
+import numpy as np
+import pytest
+import sklearn
+from helpers import CLASSIFIERS, DEEP, ESTIMATORS, clustered_bits, clustered_numbers, quick, tiny
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from skbm import BoltzmannMachine, RestrictedBoltzmannMachine, SigmoidBeliefNetwork
+from skbm._core import ops
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("sklearn", minversion="1.7")
+tensors = pytest.importorskip("skbm._core.ops.tensors")
+
+DEVICE = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
+BITS, LABELS = clustered_bits(200)
+MIXED = np.c_[clustered_numbers(200, 2)[0], BITS[:, :3], LABELS]
+MIXED[::7, 0] = MIXED[::9, 3] = MIXED[::11, 5] = np.nan
+
+
+@pytest.fixture(autouse=True)
+def dispatch(monkeypatch):
+    """Every device takes NumPy's noise here, so that whole runs can be compared."""
+    torch.set_num_threads(1)
+    monkeypatch.setattr(tensors, "draws_on_host", lambda device: True)
+    with sklearn.config_context(array_api_dispatch=True):
+        yield
+
+
+def tensor(array):
+    return torch.tensor(array, device=DEVICE)
+
+
+def assert_same(found, expected, tolerance):
+    assert found.device == DEVICE
+    assert found.cpu().numpy().dtype == expected.dtype
+    assert_allclose(found.cpu(), expected, atol=tolerance)
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(quick(kind, 6) for kind in ESTIMATORS),
+        *(quick(kind, (5, 3)) for kind in [*DEEP, CLASSIFIERS[1]]),
+        quick(CLASSIFIERS[0], 6),
+        quick(RestrictedBoltzmannMachine, 6, algorithm="pt", n_gibbs_steps=2),
+        quick(SigmoidBeliefNetwork, 3, autoregressive=True),
+        BoltzmannMachine(0, lateral="visible", random_state=0),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_fit_on_tensors_is_the_fit_on_arrays(model, mixed):
+    X = MIXED if mixed else BITS
+    model = sklearn.clone(model)
+    model.set_params(n_iter=3, visible_units={5: "categorical"} if mixed else "auto")
+    plain = sklearn.clone(model).fit(X, LABELS)
+    model.fit(tensor(X), tensor(LABELS))
+    name = "intercepts_" if hasattr(model, "intercepts_") else "intercept_visible_"
+    found, expected = (getattr(m, name) for m in (model, plain))
+    assert_same(*((found[1], expected[1]) if name == "intercepts_" else (found, expected)), 0.02)
+    assert_same(model.transform(tensor(X)), plain.transform(X), 0.02)
+    if hasattr(model, "predict"):
+        assert_same(model.predict_proba(tensor(X)), plain.predict_proba(X), 0.02)
+        assert model.score(tensor(X), tensor(LABELS)) == pytest.approx(plain.score(X, LABELS), 0.05)
+    else:
+        assert model.score(tensor(X[:9])) == pytest.approx(plain.score(X[:9]), abs=0.05)
+        assert model.sample(3).device == DEVICE
+    for each, rows in ((model, tensor(X)), (plain, X)):
+        each.set_params(warm_start=True).fit(rows, LABELS)
+    reopened = pickle.loads(pickle.dumps(model))
+    assert b"torch" not in pickle.dumps(model)
+    assert_allclose(reopened.transform(X), plain.transform(X), atol=0.05)
+
+
+@pytest.mark.parametrize("layout", ["rbm", "bm", "deep sbn", "autoregressive sbn"])
+@pytest.mark.parametrize("large", [False, True])
+def test_every_method_matches(layout, large, request):
+    if large:
+        request.getfixturevalue("as_if_large")
+    truth, model = tiny(layout, "mixed")
+    rows = truth.draw(6, np.random.default_rng(0))
+    holed = np.where(np.eye(6, 4), np.nan, rows)
+    calls = [("transform", holed), ("transform", rows.astype(np.float32)), ("impute", holed)]
+    calls += [("score_samples", holed), ("inverse_transform", model.transform(rows))]
+    if isinstance(model, SigmoidBeliefNetwork):
+        calls += [("description_length", rows)]
+    else:
+        calls += [("free_energy", holed), ("pseudo_likelihood", rows)]
+        assert_same(
+            model.gibbs(tensor(rows), random_state=0), model.gibbs(rows, random_state=0), 1e-4
+        )
+    for name, X in calls:
+        assert_same(getattr(model, name)(tensor(X)), getattr(model, name)(X), 1e-5)
+
+
+@pytest.mark.usefixtures("as_if_large")
+def test_annealing_and_tempering_with_the_noise_of_the_device(monkeypatch):
+    model = quick(RestrictedBoltzmannMachine, 4, n_iter=60).fit(tensor(BITS))
+    monkeypatch.setattr(tensors, "draws_on_host", lambda device: False)
+    exact = model.log_partition(method="exact").value
+    assert model.log_partition(n_steps=200).value == pytest.approx(exact, abs=0.05)
+    samples = model.sample(600, n_burn_in=40).cpu()
+    assert_allclose(samples.mean(axis=0), BITS.mean(axis=0), atol=0.1)
+    with ops.on_device(DEVICE):
+        source = ops.Noise(0)
+        for draw, name in ((source.logistic, "logistic"), (source.normal, "norm")):
+            assert stats.kstest(np.asarray(draw((50_000,))), name).pvalue > 1e-3
+
+
+def test_updates_and_annealing_steps_copy_nothing_back_to_the_host(monkeypatch):
+    copies, to_numpy = [], tensors.to_numpy
+    monkeypatch.setattr(tensors, "to_numpy", lambda array: copies.append(1) or to_numpy(array))
+
+    def n_copies(call, **keywords):
+        copies.clear()
+        call(**keywords)
+        return len(copies)
+
+    model = quick(RestrictedBoltzmannMachine, batch_size=4, early_stopping=False)
+    model.set_params(n_iter=20)._needs_balancing = lambda *_: False
+    # A round of 83 updates makes a few, for its upkeep.
+    assert n_copies(model.fit, X=tensor(BITS)) < 20 * 50 / 3
+    few, many = (n_copies(model.log_partition, method="ais", n_steps=n) for n in (16, 400))
+    assert many == few
+
+
+def test_without_dispatch_a_tensor_is_read_as_an_array():
+    with sklearn.config_context(array_api_dispatch=False):
+        model = quick(RestrictedBoltzmannMachine).fit(tensor(BITS).requires_grad_())
+        assert isinstance(model.transform(tensor(BITS)), np.ndarray)
+    assert_allclose(model.components_, quick(RestrictedBoltzmannMachine).fit(BITS).components_)
