@@ -31,6 +31,20 @@ output_layers : {"top", "all"}, default="top"
 algorithm : {"pcd", "cd", "pt"}, default="pcd"
     Where model moments come from: persistent chains, chains started at each batch,
     or parallel tempering.""",
+    "image_shape": """\
+image_shape : tuple of int, "auto" or None, default="auto"
+    Height and width, to draw each row as an image. "auto" is a square if the columns
+    make one of at least 6 by 6. None draws one heat map, with the columns' names.""",
+    "display": """\
+ax : matplotlib Axes, default=None
+    Where to draw; by default a new figure.
+**style : dict
+    Passed on to matplotlib.
+
+Returns
+-------
+display : object
+    The display, with ``ax_`` and ``figure_``.""",
     "given_layer": """\
 components : array-like of shape (n_components, n_units)
     Couplings between hidden and visible units.

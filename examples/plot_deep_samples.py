@@ -1,0 +1,21 @@
+"""
+Samples from deep models
+========================
+
+Both deep models draw from their top layers down. ``sample`` runs fresh, tempered chains, so
+these are not leftovers from training.
+"""
+
+import matplotlib.pyplot as plt
+from sklearn.datasets import load_digits
+
+from skbm import DeepBeliefNetwork, DeepBoltzmannMachine
+from skbm.plot import SampleDisplay
+
+X = load_digits().data
+figure, axes = plt.subplots(1, 2, figsize=(7, 3.8), layout="constrained")
+for ax, model_class in zip(axes, [DeepBoltzmannMachine, DeepBeliefNetwork], strict=True):
+    model = model_class((96, 48), n_iter=50, random_state=0).fit(X)
+    SampleDisplay.from_estimator(model, n_samples=36, ax=ax)
+    ax.set_title(model_class.__name__)
+plt.show()
