@@ -4,6 +4,7 @@ import argparse
 import time
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -30,6 +31,12 @@ def load_bits(path, splits=("train", "valid", "test")):
     with np.load(path) as archive:
         width = int(archive["n_features"])
         return [np.unpackbits(archive[split], axis=1, count=width) for split in splits]
+
+
+def load_pixels(folder, split):
+    """Return MNIST's grey levels, from 0 to 1, and its labels."""
+    with np.load(folder / "mnist.npz") as archive:
+        return archive[split].reshape(-1, 784) / np.float32(255), archive[f"y_{split}"]
 
 
 def timed(function, *args, **kwargs):
@@ -61,7 +68,9 @@ def likelihood(model, X, n_steps, n_draws=None):
     if not hasattr(model, "log_partition"):
         scores = model.score_samples(X, n_draws=n_draws)
         return scores.mean(), f"{scores.mean():.2f} ± {scores.std() / len(X) ** 0.5:.2f}"
-    scores = -model.free_energy(X)
+    # Scores without their log Z, which is estimated below with more care than by default.
+    with mock.patch.object(model, "_log_normalizer", lambda: 0.0):
+        scores = model.score_samples(X, n_draws=n_draws)
     forward = model.log_partition(n_chains=128, n_steps=n_steps, random_state=1)
     mean, error = (
         scores.mean() - forward.value,

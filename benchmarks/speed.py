@@ -1,19 +1,26 @@
-"""Time skbm beside BernoulliRBM on the same work, and every method of every model."""
+"""Time skbm beside its peers on the same work, and beside its own matrix products."""
 
 import time
+from collections import Counter
+from functools import partial
+from unittest import mock
 
 import numpy as np
-from common import arguments, header, row, timed
+import pandas as pd
+import peers
+from common import arguments, header, load_pixels, row, timed
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import load_digits
-from sklearn.neural_network import BernoulliRBM
+from sklearn.model_selection import GridSearchCV
 
-from skbm import BoltzmannMachine, RestrictedBoltzmannMachine, SigmoidBeliefNetwork
+import skbm
+from skbm._core import ops
 
-REPEATS = 7
+FIXED = {"early_stopping": False, "random_state": 0}
 
 
-def best_times(*functions, repeats=REPEATS):
+def best_times(*functions, repeats=5):
     """Run the functions in turn, several times over, and return each one's best time."""
     times = []
     for _ in range(repeats):
@@ -24,84 +31,220 @@ def best_times(*functions, repeats=REPEATS):
     return np.reshape(times, (repeats, -1)).min(axis=0)
 
 
-def products(n_visible, n_hidden, batch, n_updates):
-    """The five matrix products of a PCD-1 update, and nothing else."""
-    shapes = [(2 * batch, n_visible), (2 * batch, n_hidden), (n_visible, n_hidden)]
-    v, h, weights = (np.ones(shape, np.float32) for shape in shapes)
-    for _ in range(n_updates):
-        v @ weights, h[:batch] @ weights.T, v.T @ h
-
-
-def fit_line(name, X, n_hidden, batch, n_iter):
-    shared = {"batch_size": batch, "n_iter": n_iter, "random_state": 0}
-    ours = RestrictedBoltzmannMachine(
-        n_hidden, n_chains=batch, n_gibbs_steps=1, early_stopping=False, **shared
-    )
-    peer = BernoulliRBM(n_hidden, learning_rate=0.01, **shared)
-    times = best_times(
-        lambda: peer.fit(X),
-        lambda: ours.fit(X),
-        lambda: products(X.shape[1], n_hidden, batch, n_iter * len(X) // batch),
-    )
-    size = f"{X.shape[1]} x {n_hidden}, batch {batch}, {len(X):,} rows x {n_iter}"
-    row(
-        size,
-        name,
-        f"{times[0]:.3f}",
-        f"{times[1]:.3f}",
-        f"{times[0] / times[1]:.2f}x",
-        f"{times[2]:.3f}",
-    )
-
-
-def fit(mnist):
-    header("Work", "Data", "BernoulliRBM, s", "skbm", "Speed-up", "Products alone")
-    digits = (load_digits().data / 16).astype(np.float32)
-    for X, *sizes in [
-        (digits, 100, 10, 10),
-        (mnist[:5000], 256, 10, 1),
-        (mnist[:10_000], 500, 100, 1),
-        (mnist[:10_000], 2000, 500, 1),
-    ]:
-        fit_line("binary", (X > 0.5).astype(np.float32), *sizes)
-        fit_line("grey", X, *sizes)
-
-
-def transform(mnist):
-    header("Rows", "BernoulliRBM, ms", "skbm, ms")
-    X = (mnist > 0.5).astype(np.float32)
-    ours = RestrictedBoltzmannMachine(500, n_iter=1).fit(X[:1000])
-    peer = BernoulliRBM(500, n_iter=1).fit(X[:1000])
-    for name, rows in [("1", X[:1]), ("60,000", X), ("60,000, sparse", sparse.csr_array(X))]:
-        times = best_times(*(lambda m=m, rows=rows: m.transform(rows) for m in (peer, ours)))
-        row(name, f"{1e3 * times[0]:.2f}", f"{1e3 * times[1]:.2f} ({times[0] / times[1]:.1f}x)")
-
-
-def methods(mnist):
-    X = (mnist[:10_000] > 0.5).astype(np.float32)
-    holed = np.where(np.random.default_rng(0).random(X[:100].shape) < 0.2, np.nan, X[:100])
-    settings = {"n_iter": 1, "early_stopping": False, "random_state": 0}
-    models = [
-        RestrictedBoltzmannMachine(500, **settings),
-        BoltzmannMachine(500, **settings),
-        SigmoidBeliefNetwork(200, **settings),
+def products(counts):
+    """Return a function that does only these products, keyed (rows, inner, columns, dtype)."""
+    work = [
+        (np.ones((m, k), dtype), np.ones((k, n), dtype), np.empty((m, n), dtype), count)
+        for (m, k, n, dtype), count in counts.items()
     ]
-    header("Seconds, 784 columns", "RBM 500", "BM 500", "SBN 200")
+
+    def run():
+        for left, right, out, count in work:
+            for _ in range(count):
+                np.matmul(left, right, out)
+
+    return run
+
+
+def products_of(function):
+    """Return the products with weight matrices that a call makes, as `products` does."""
+    shapes, matmul = [], ops.matmul
+
+    def counted(left, right, out=None):
+        shapes.append((left.size // left.shape[-1], *right.shape, np.result_type(left, right)))
+        return matmul(left, right, out)
+
+    with mock.patch.object(ops, "matmul", counted):
+        function()
+    return products(Counter(shapes))
+
+
+def compare(name, ours, bare, repeats=5, scale=1, **others):
+    """Print our time, the fastest peer's, and that of the bare products, in milliseconds."""
+    mine, least, *theirs = best_times(ours, bare, *others.values(), repeats=repeats) * 1e3 / scale
+    best = int(np.argmin(theirs))
+    peer = f"{theirs[best]:,.4g} ({list(others)[best]})"
+    row(name, f"{mine:,.4g}", peer, f"{theirs[best] / mine:.2f}", f"{least:,.4g}")
+
+
+def compare_header(title):
+    header(title, "skbm, ms", "Fastest peer, ms", "Speed-up", "Products alone, ms")
+
+
+def fit(bits, _):
+    compare_header("Visible x hidden, batch, rows seen")
+    digits, rng = (load_digits().data > 7).astype(np.float32), np.random.default_rng(0)
+    for X, n_hidden, batch, n_iter in [
+        (digits, 100, 10, 10),
+        (bits[:5000], 256, 10, 1),
+        ((rng.random((8000, 300)) < 0.2).astype(np.float32), 150, 32, 3),
+        (bits[:10_000], 500, 64, 1),
+        (bits[:10_000], 500, 100, 3),
+        ((rng.random((6400, 2000)) < 0.1).astype(np.float32), 200, 128, 3),
+        (bits[:20_000], 2000, 500, 1),
+    ]:
+        model = skbm.RestrictedBoltzmannMachine(n_hidden, batch_size=batch, n_iter=n_iter, **FIXED)
+        width, count = X.shape[1], n_iter * len(X) // batch
+        shapes = [
+            (2 * batch, width, n_hidden),
+            (batch, n_hidden, width),
+            (width, 2 * batch, n_hidden),
+        ]
+        compare(
+            f"{width} x {n_hidden}, {batch}, {n_iter * len(X):,}",
+            partial(model.fit, X),
+            products({(*shape, np.float32): count for shape in shapes}),
+            repeats=3,
+            **{
+                name: partial(getattr(peers, f"fit_{name}"), X, n_hidden, batch, n_iter)
+                for name in ("sklearn", "rbms", "learnergy")
+            },
+        )
+
+
+def transform(bits, _):
+    compare_header("`transform`: visible x hidden, rows")
+    rng = np.random.default_rng(0)
+    narrow = (rng.random((1_000_000, 30)) < 0.3).astype(np.float32)
+    thin = sparse.random_array((50_000, 5000), density=0.005, format="csr", rng=rng)
+    for kind, X, n_hidden in [
+        ("", bits[:1], 500),
+        ("", bits[:1000], 500),
+        ("", bits, 500),
+        (", float64", bits[:20_000].astype(float), 500),
+        (", frame", pd.DataFrame(bits), 500),
+        (", sparse 13%", sparse.csr_array(bits), 500),
+        (", sparse 0.5%", thin.astype(np.float32).ceil(), 256),
+        ("", narrow, 64),
+    ]:
+        train = X[:500] if X.shape[0] > 1 else bits[:500]
+        model = skbm.RestrictedBoltzmannMachine(n_hidden, n_iter=1, **FIXED).fit(train)
+        n_calls, weights = max(1, 200 // X.shape[0]), np.ascontiguousarray(model.components_.T)
+        bare = X if sparse.issparse(X) else np.asarray(X)
+        ours, theirs, least = (
+            lambda call=call, n_calls=n_calls: [call() for _ in range(n_calls)]
+            for call in (
+                partial(model.transform, X),
+                partial(peers.as_sklearn(model).transform, X),
+                partial(bare.__matmul__, weights),
+            )
+        )
+        name = f"{X.shape[1]} x {n_hidden}, {X.shape[0]:,}{kind}"
+        compare(name, ours, least, repeats=3, scale=n_calls, sklearn=theirs)
+
+
+def chains(bits, _):
+    compare_header("Visible x hidden, chains x steps")
+    digits = (load_digits().data > 7).astype(np.float32)
+    for X, n_hidden, n_chains, n_steps in [
+        (digits, 100, 100, 1000),
+        (bits, 500, 100, 500),
+        (bits, 500, 1000, 200),
+    ]:
+        model = skbm.RestrictedBoltzmannMachine(n_hidden, n_iter=1, **FIXED).fit(X[:5000])
+        peer, size = peers.as_rbms(model), f"{X.shape[1]} x {n_hidden}, {n_chains:,} x {n_steps:,}"
+        shapes = [(n_chains, X.shape[1], n_hidden), (n_chains, n_hidden, X.shape[1])]
+        bare = products({(*shape, np.float32): n_steps for shape in shapes})
+        gibbs = partial(peers.gibbs_rbms, peer, X[:n_chains], n_steps)
+        compare(
+            f"`gibbs`, {size}", partial(model.gibbs, X[:n_chains], n_steps), bare, 3, rbms=gibbs
+        )
+        effort = {
+            "n_chains": n_chains,
+            "n_steps": n_steps,
+            "random_state": np.random.default_rng(0),
+        }
+        anneal = partial(peers.anneal_rbms, peer, n_chains, n_steps)
+        compare(f"AIS, {size}", partial(model.log_partition, **effort), bare, 3, rbms=anneal)
+
+
+def methods(bits, labels):
+    X, y = bits[:10_000], labels[:10_000]
+    holed = np.where(np.random.default_rng(0).random(X[:100].shape) < 0.2, np.nan, X[:100])
+    models = {
+        "RBM 500": skbm.RestrictedBoltzmannMachine(500),
+        "BM 500": skbm.BoltzmannMachine(500),
+        "SBN 200": skbm.SigmoidBeliefNetwork(200),
+        "DBM 500-500": skbm.DeepBoltzmannMachine((500, 500)),
+        "DBN 500-500": skbm.DeepBeliefNetwork((500, 500)),
+        "RBMClassifier 500": skbm.RBMClassifier(500),
+        "DeepBeliefClassifier 500-500": skbm.DeepBeliefClassifier((500, 500)),
+    }
+    for model in models.values():
+        model.set_params(n_iter=1, **FIXED)
+    header("Milliseconds (products alone)", *models)
+    for method, what, arguments_, keywords in [
+        ("fit", "10,000 rows, one epoch", (X, y), {}),
+        ("transform", "1 row", (X[:1],), {}),
+        ("transform", "10,000 rows", (X,), {}),
+        ("transform", "100 rows, 20% missing", (holed,), {}),
+        ("predict_proba", "10,000 rows", (X,), {}),
+        ("inverse_transform", "1,000 rows", None, {}),
+        (
+            "log_partition",
+            "128 x 200",
+            (),
+            {"n_steps": 200, "random_state": np.random.default_rng(0)},
+        ),
+        ("score_samples", "1 row", (X[:1],), {}),
+        ("score_samples", "100 rows", (X[:100],), {}),
+        ("free_energy", "100 rows", (X[:100],), {}),
+        ("pseudo_likelihood", "1 row", (X[:1],), {}),
+        ("description_length", "100 rows", (X[:100],), {}),
+        ("impute", "100 rows, 20% missing", (holed,), {}),
+        ("gibbs", "1,000 rows, one step", (X[:1000],), {}),
+        ("sample", "100 rows, 100 sweeps", (100,), {"n_burn_in": 100}),
+        ("partial_fit", "100 rows", (X[:100], y[:100]), {}),
+    ]:
+        cells = []
+        for model in models.values():
+            if not hasattr(model, method):
+                cells.append("")
+                continue
+            given = (model.transform(X[:1000]),) if arguments_ is None else arguments_
+            call = partial(getattr(model, method), *given, **keywords)
+            # log Z has a line of its own, so scores are timed without it.
+            with mock.patch.object(type(model), "_log_normalizer", lambda _: 0.0, create=True):
+                bare = products_of(call)
+                (mine,), (least,) = best_times(call, repeats=1), best_times(bare, repeats=1)
+            cells.append(f"{1e3 * mine:,.3g} ({1e3 * least:,.3g})".replace("e+03", "k"))
+        row(f"`{method}`, {what}", *cells)
+
+
+def jobs(bits, _):
+    header("RBM 784 x 500", "`n_jobs=1`, s", "`n_jobs=2`, s", "Speed-up")
+    model = skbm.RestrictedBoltzmannMachine(500, n_iter=1, **FIXED).fit(bits[:5000])
+    holed = np.where(np.arange(784) % 5, bits[:400], np.nan)
+    seeds = np.random.default_rng(0)
     for name, call in {
-        "`fit`, 10,000 rows, one epoch": lambda model: model.fit(X),
-        "`transform`, 10,000 rows": lambda model: model.transform(X),
-        "`score_samples`, first call, 1 row": lambda model: model.score_samples(X[:1]),
-        "`score_samples`, 1,000 rows": lambda model: model.score_samples(X[:1000]),
-        "`impute`, 100 rows, 20% missing": lambda model: model.impute(holed),
-        "`sample`, 100 rows": lambda model: model.sample(100),
-        "`partial_fit`, 100 rows": lambda model: model.partial_fit(X[:100]),
+        "AIS, 256 x 1,000": lambda: model.log_partition(
+            n_chains=256, n_steps=1000, random_state=seeds
+        ),
+        "`gibbs`, 1,000 x 200": lambda: model.gibbs(bits[:1000], 200),
+        "`sample`, 500 rows": lambda: model.sample(500),
+        "`transform`, 60,000 rows": lambda: model.transform(bits),
+        "`impute`, 400 rows": lambda: model.impute(holed),
     }.items():
-        row(name, *(f"{timed(call, model)[1]:.3f}" for model in models))
+        one, two = best_times(
+            *(lambda n=n, call=call: (model.set_params(n_jobs=n), call()) for n in (1, 2)),
+            repeats=2,
+        )
+        row(name, f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}")
+    search = GridSearchCV(clone(model), {"n_components": [200, 300]}, cv=2, refit=False)
+    search.set_params(estimator__n_jobs=None, scoring=score_by_short_annealing)
+    one, two = best_times(
+        *(lambda n=n: search.set_params(n_jobs=n).fit(bits[:20_000]) for n in (1, 2)), repeats=2
+    )
+    row("`GridSearchCV`'s own, 4 fits and scores", f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}")
+
+
+def score_by_short_annealing(model, X):
+    return -model.free_energy(X).mean() - model.log_partition(n_steps=500).value
 
 
 if __name__ == "__main__":
-    PARTS = {"fit": fit, "transform": transform, "methods": methods}
+    PARTS = {part.__name__: part for part in (fit, transform, chains, methods, jobs)}
     args = arguments(__doc__, PARTS)
-    pixels = np.load(args.data / "mnist.npz")["train"].reshape(-1, 784) / np.float32(255)
+    pixels, digit_labels = load_pixels(args.data, "train")
     for part in args.parts:
-        PARTS[part](pixels)
+        PARTS[part]((pixels > 0.5).astype(np.float32), digit_labels)

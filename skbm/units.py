@@ -63,7 +63,7 @@ class Units(ABC):
         """Return which values these units can model."""
 
     def log_base(self, values: Array) -> Array | None:
-        """Return the part of the log-probability that no field scales, if any."""
+        """Return the part of the log-probability that no field scales, if any; 0 at 0."""
         return None
 
     def log_base_slope(self, values: Array) -> Array:
@@ -278,6 +278,7 @@ class Mixed(Units):
     def __init__(self, parts: Sequence[tuple[Units, Array]]) -> None:
         super().__init__(sum(units.width for units, _ in parts))
         self._parts = parts
+        self._has_log_base = any(type(units).log_base is not Units.log_base for units, _ in parts)
         self.span = self._gather(lambda units, _: np.full(units.width, units.span))
         self.continuous = self._gather(lambda units, _: units.continuous)
         first = self._gather(lambda units, _: np.diff(units.variables, prepend=-1))
@@ -325,7 +326,7 @@ class Mixed(Units):
             log_base = units.log_base(values[..., at])
             return np.zeros(len(at), values.dtype) if log_base is None else log_base
 
-        return self._gather(part) if self.continuous.any() else None
+        return self._gather(part) if self._has_log_base else None
 
     def log_base_slope(self, values: Array) -> Array:
         return self._gather(lambda units, at: units.log_base_slope(values[..., at]))

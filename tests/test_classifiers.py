@@ -161,9 +161,10 @@ def test_a_discriminative_model_refuses_what_needs_a_model_of_the_rows():
     X, y = clustered_bits(100)
     model, holed = quick(RBMClassifier, objective="discriminative").fit(X, y), X.copy()
     holed[0, 0] = np.nan
+    assert not hasattr(model, "score_samples")
     for call in (
         model.sample,
-        lambda: model.score_samples(X),
+        lambda: model.impute(X),
         lambda: model.predict(holed),
         lambda: model.fit(holed, y),
         lambda: model.fit(X, y, X_unlabelled=X),

@@ -1,18 +1,33 @@
-"""scikit-learn's estimator contract, with default parameters."""
+"""scikit-learn's estimator contract."""
 
 import numpy as np
 import pytest
-from helpers import ESTIMATORS, clustered_bits, quick
+from helpers import CLASSIFIERS, DEEP, ESTIMATORS, clustered_bits, quick
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils import estimator_checks
 
-from skbm import BoltzmannImputer, BoltzmannMachine, SigmoidBeliefNetwork
+from skbm import (
+    BoltzmannImputer,
+    BoltzmannMachine,
+    DeepBeliefClassifier,
+    DeepBoltzmannMachine,
+    RBMClassifier,
+    RestrictedBoltzmannMachine,
+    SigmoidBeliefNetwork,
+)
+from skbm._core import partition
+from skbm._estimators import features
 
 
 @estimator_checks.parametrize_with_checks(
     [
-        *(estimator() for estimator in ESTIMATORS),
-        BoltzmannImputer(),
+        *(estimator(n_iter=3) for estimator in ESTIMATORS),
+        *(estimator((6, 4), n_iter=3) for estimator in DEEP),
+        DeepBoltzmannMachine((4, 3, 2), pretrain=True, n_iter=2),
+        RBMClassifier(16, n_iter=60, n_gibbs_steps=1),
+        RBMClassifier(16, objective="discriminative", n_iter=60),
+        DeepBeliefClassifier((16, 8), n_iter=3, n_fine_tune_iter=150),
+        BoltzmannImputer(RestrictedBoltzmannMachine(8, n_iter=3)),
         BoltzmannMachine(0, n_iter=3),
         SigmoidBeliefNetwork((4, 3), autoregressive=True, n_iter=3),
     ]
@@ -22,8 +37,19 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+@estimator_checks.parametrize_with_checks(
+    [estimator() for estimator in (*ESTIMATORS, *DEEP, *CLASSIFIERS, BoltzmannImputer)]
+)
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_estimator_checks_with_every_default(estimator, check):
+    check(estimator)
+
+
 @pytest.mark.parametrize(
-    "estimator", [*map(quick, ESTIMATORS), BoltzmannImputer(quick(ESTIMATORS[0]))], ids=repr
+    "estimator",
+    [*map(quick, [*ESTIMATORS, *DEEP, *CLASSIFIERS]), BoltzmannImputer(quick(ESTIMATORS[0]))],
+    ids=repr,
 )
 @pytest.mark.parametrize(
     "check",
@@ -51,9 +77,15 @@ def test_grid_search_needs_no_labels_and_no_scoring(estimator):
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
-def test_results_do_not_depend_on_n_jobs(estimator):
+def test_results_do_not_depend_on_n_jobs(estimator, monkeypatch):
+    monkeypatch.setattr(features, "_LEAST_SHARED_BLOCKS", 1)
+    monkeypatch.setattr(partition, "_LEAST_TASK_SWEEP", 1)
     X = clustered_bits(n_columns=40)[0]
     many = np.tile(X, (40, 1))
+    holed = np.where(np.eye(len(many[:900]), 40), np.nan, many[:900])
     one, two = (quick(estimator, 40, n_jobs=n_jobs).fit(X) for n_jobs in (1, 2))
     np.testing.assert_allclose(one.transform(many), two.transform(many), atol=1e-12)
-    np.testing.assert_allclose(one.score_samples(X[:5]), two.score_samples(X[:5]), atol=1e-5)
+    np.testing.assert_allclose(*(model.impute(holed, draw=True) for model in (one, two)))
+    if hasattr(one, "log_partition"):
+        assert one.log_partition(n_steps=30) == two.log_partition(n_steps=30)
+    np.testing.assert_array_equal(one.sample(40, n_burn_in=20), two.sample(40, n_burn_in=20))

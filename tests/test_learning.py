@@ -134,7 +134,7 @@ def test_an_interrupted_fit_can_be_resumed(monkeypatch):
 
 
 @every_estimator
-@pytest.mark.parametrize("rate", [300.0, 1e30])
+@pytest.mark.parametrize("rate", [3000.0, 1e30])
 @pytest.mark.parametrize("data", [clustered_bits, clustered_numbers])
 def test_divergence_is_reported_and_leaves_the_model_as_it_was(estimator, rate, data):
     X = data()[0]

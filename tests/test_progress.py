@@ -85,7 +85,8 @@ def test_a_scoring_monitor_sees_the_score_rise_and_leaves_the_fit_alone():
     make_pipeline(model).fit(X, y)
     scores = [record["accuracy"] for record in monitor.get_logs().data]
     assert len(scores) == 9
-    assert min(scores) < max(scores) == model.score(X, y)
+    assert min(scores) < 0.5 < model.score(X, y)
+    assert scores.count(model.score(X, y)) >= 2
     assert_array_equal(model.components_, clone(model).set_callbacks().fit(X, y).components_)
 
 

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 import reference
+from helpers import DEEP, ESTIMATORS, assert_drawn_from, clustered_bits, quick
 from numpy.testing import assert_allclose
 
 from skbm._core.ops import Noise
-from skbm.units import Bernoulli, Categorical, Gaussian, Mixed, Spin
+from skbm.units import Bernoulli, Categorical, Gaussian, Mixed, Spin, Units
 
 MIXED = Mixed(
     [
@@ -63,3 +64,46 @@ def test_huge_fields_stay_finite(units, field):
 def test_a_selection_behaves_as_it_did_in_the_layer(units, field):
     index = np.flatnonzero(units.variables != 1)
     assert_allclose(units.select(index).mean(field[index]), units.mean(field)[index])
+
+
+class Binomial(Units):
+    """Two coins: a user's type, with a base measure."""
+
+    states = (0.0, 1.0, 2.0)
+    span = 2.0
+
+    def mean(self, field, out=None):
+        return np.add(1, np.tanh(field / 2), out)
+
+    def noise(self, source, shape):
+        return 1 / (1 + np.exp(source.logistic(shape)))
+
+    def sample(self, field, noise, out=None):
+        p = self.mean(field) / 2
+        return np.add(noise < p**2, noise < 1 - (1 - p) ** 2, out, dtype=field.dtype)
+
+    def log_normalizer(self, field):
+        return 2 * np.logaddexp(0, field)
+
+    def log_base(self, values):
+        return (values == 1) * values.dtype.type(np.log(2))
+
+    def field_for(self, mean):
+        return np.log(mean / (2 - mean))
+
+    def contains(self, values):
+        return np.isin(values, self.states)
+
+
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, *DEEP])
+def test_a_users_type_beside_others_is_normalised_and_sampled(estimator):
+    bits = clustered_bits()[0]
+    X, columns = np.c_[bits[:, :2] + bits[:, 2:4], bits[:, 4]], [3, 3, "bernoulli"]
+    model = quick(estimator, (3, 2) if estimator in DEEP else 3, visible_units={(0, 1): Binomial})
+    rows = reference.all_rows(columns)
+    mass = np.exp(model.fit(X).partial_fit(X).score_samples(rows))
+    assert mass.sum() == pytest.approx(1)
+    assert_drawn_from(model.sample(3000), rows, mass, columns)
+    for method in (model.fit, model.transform):
+        with pytest.raises(ValueError, match="Column 0 has the value 3"):
+            method(X + np.array([1, 0, 0]))

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.cluster.vq import kmeans2
-from scipy.sparse.csgraph import connected_components
 
 from skbm._core import ops
 from skbm._core.annealing import Path
@@ -65,6 +63,10 @@ class Basins:
 
         The NaN cells of the (1, units) row `observed` are free; the others are clamped.
         """
+        # Imported on use, to keep ``import skbm`` quick.
+        from scipy.cluster.vq import kmeans2
+        from scipy.sparse.csgraph import connected_components
+
         states = [ops.put(start).astype(network.dtype) for start in starts]
         np.copyto(states[0], observed, where=~np.isnan(observed), casting="same_kind")
         free = network.free(_missing(observed))

@@ -56,6 +56,12 @@ class DeepBeliefInference(BeliefInference):
         means = super().hidden_means(visible)
         return means + self.top.hidden_means(means[-1])
 
+    def _adapted(self, visible: Array, n_draws: int, source: Noise) -> Draws:
+        if np.isnan(visible).any():
+            return super()._adapted(visible, n_draws, source)
+        # The top machine undoes explaining away, so adapting q would add only noise.
+        return self.network.propose(visible, None, n_draws, source)
+
     def expected_visible(self, layer: int, hidden: Array) -> Array:
         if layer == len(self.network.units):
             layer, hidden = layer - 1, self.top.expected_visible(1, hidden)

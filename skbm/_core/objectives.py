@@ -113,7 +113,7 @@ class Contrastive(Objective):
         ]
         self._start_chains()
         self._missing: Array | None = None
-        self._n_steps = memory.get("n_updates", 0)
+        self._n_steps = memory.pop("steps_so_far", 0)
         self._last_seen = self.chains[0] - rates[0]
 
     def _slowing(self, layer: int) -> float:

@@ -1,7 +1,7 @@
 """The one training loop. It knows no model: it asks an objective for gradients."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from math import isfinite
 from typing import Any
@@ -166,11 +166,14 @@ class Trainer:
     def forget_average(self) -> None:
         self._n_averaged = 0
 
+    def averaged(self) -> AbstractContextManager[None]:
+        return self.holding(self._average)
+
     @contextmanager
-    def averaged(self) -> Iterator[None]:
-        """Put the averaged parameters in place for a while."""
+    def holding(self, snapshot: list[Array]) -> Iterator[None]:
+        """Put other parameters in place for a while."""
         current = self.snapshot()
-        self.restore(self._average)
+        self.restore(snapshot)
         try:
             yield
         finally:

@@ -9,7 +9,12 @@ import numpy as np
 
 from skbm._core.ops import Array
 from skbm._data.declarations import declared_kinds
-from skbm._data.refusals import check_one_hot, refuse_free_text, refuse_row_numbers
+from skbm._data.refusals import (
+    check_one_hot,
+    refuse_free_text,
+    refuse_other_states,
+    refuse_row_numbers,
+)
 from skbm._data.rows import Rows
 from skbm._data.spread import Spread, has_values_between, measure_spread
 
@@ -20,7 +25,8 @@ _RARE = 0.1
 class Column(NamedTuple):
     """How one column becomes units. A column with no values (`low` is NaN) gets none."""
 
-    kind: str
+    #: One of `KINDS`, or a user's subclass of `Units`.
+    kind: Any
     low: float = 0.0
     high: float = 1.0
     #: Whether it has values strictly between `low` and `high`.
@@ -88,6 +94,9 @@ def infer_columns(rows: Rows, visible_units: Any, known: Sequence[Column] = ()) 
             if column.guessed:
                 refuse_row_numbers(rows, at)
             columns[at] = gaussian_column(column, *spread().of(at))
+        elif isinstance(kind, type):
+            refuse_other_states(rows, at, kind)
+            columns[at] = custom_column(kind)
         elif kind == "auto":
             columns[at] = binary_column(column, low, high)
         else:
@@ -139,6 +148,11 @@ def binary_column(column: Column, off: float, on: float) -> Column:
     return column._replace(
         kind=kind, levels=(off, on), location=location, scale=scale, least_scale=scale
     )
+
+
+def custom_column(kind: Any) -> Column:
+    low, high = min(kind.states), max(kind.states)
+    return Column(kind, low, high, between=True, levels=tuple(kind.states))
 
 
 def _named_binary(column: Column, name: str) -> Column:

@@ -5,15 +5,17 @@ from numbers import Integral
 from typing import Any
 
 from skbm._data.tables import Table
+from skbm.units import Bernoulli, Categorical, Gaussian, Spin, Units
 
 KINDS = ("bernoulli", "spin", "gaussian", "categorical")
+_NAMES = dict(zip((Bernoulli, Spin, Gaussian, Categorical), KINDS, strict=True))
 
 
-def declared_kinds(visible_units: Any, table: Table) -> tuple[list[str], dict[int, int]]:
+def declared_kinds(visible_units: Any, table: Table) -> tuple[list[Any], dict[int, int]]:
     """Return each column's kind or "auto", and the first column of each one-hot member."""
     n_columns = table.values.shape[1]
     groups: dict[int, int] = {}
-    if isinstance(visible_units, str):
+    if isinstance(visible_units, str | type):
         kinds = [visible_units] * n_columns
     elif isinstance(visible_units, Mapping):
         kinds = ["auto"] * n_columns
@@ -28,12 +30,17 @@ def declared_kinds(visible_units: Any, table: Table) -> tuple[list[str], dict[in
                 kinds[member] = kind
     else:
         kinds = list(visible_units) if hasattr(visible_units, "__iter__") else [visible_units]
+    kinds = [_NAMES.get(kind, kind) if isinstance(kind, type) else kind for kind in kinds]
     for kind in kinds:
-        if not isinstance(kind, str) or kind not in ("auto", *KINDS):
-            raise ValueError(f"visible_units takes 'auto' or one of {KINDS}; got {kind!r}.")
+        is_discrete_type = isinstance(kind, type) and issubclass(kind, Units) and kind.states
+        if not is_discrete_type and not (isinstance(kind, str) and kind in ("auto", *KINDS)):
+            raise ValueError(
+                f"visible_units takes 'auto', one of {KINDS}, or a subclass of Units that has "
+                f"states; got {kind!r}."
+            )
     if len(kinds) != n_columns:
         raise ValueError(f"visible_units has {len(kinds)} entries, but X has {n_columns} columns.")
-    return [str(kind) for kind in kinds], groups
+    return [kind if isinstance(kind, type) else str(kind) for kind in kinds], groups
 
 
 def _position(name: Any, table: Table) -> int:

@@ -2,7 +2,8 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,7 +37,8 @@ class Encoding:
 
         #: The column that each unit reads.
         self.source = per_unit(used)
-        kinds = per_unit([columns[at].kind for at in used])
+        custom = {str(c.kind): c.kind for c in columns if isinstance(c.kind, type)}
+        kinds = per_unit([str(columns[at].kind) for at in used])
         self.location = per_unit([columns[at].location for at in used])
         self.scale = per_unit([columns[at].scale for at in used])
         self.least_scale = per_unit([columns[at].least_scale for at in used])
@@ -57,7 +59,7 @@ class Encoding:
                 (Categorical(np.unique(owners, return_counts=True)[1]), self._indicators),
                 *(
                     (unit_type(int((kinds == kind).sum())), np.flatnonzero(kinds == kind))
-                    for kind, unit_type in _ONE_UNIT_KINDS.items()
+                    for kind, unit_type in (_ONE_UNIT_KINDS | custom).items()
                 ),
             ]
         )
@@ -65,6 +67,7 @@ class Encoding:
         self._in_order = np.array_equal(self.source, np.arange(len(columns)))
         self._rescales = bool(self.location.any() or (self.scale != 1).any())
         self._all_bernoulli = bool((kinds == "bernoulli").all())
+        self._has_custom = bool(custom)
         self._all_binary = bool(np.isin(kinds, ("bernoulli", "spin")).all())
 
     @property
@@ -76,10 +79,14 @@ class Encoding:
         """Whether a CSR matrix is complete and valid, and encodes by `is_affine`."""
         if not (self.is_affine and matrix.has_canonical_format and np.isfinite(matrix.data).all()):
             return False
+        if not self._rescales and self._all_bernoulli:
+            return bool(matrix.data.min(initial=0) >= 0 and matrix.data.max(initial=0) <= 1)
         discrete = ~self.units.continuous
-        if (self.location[discrete] != 0).any() or not self.units.contains(
-            np.zeros(len(discrete))
-        ).all():
+        if (
+            self._has_custom
+            or self.location[discrete].any()
+            or not self.units.contains(0.0 * discrete).all()
+        ):
             return False
         values = (matrix.data / self.scale[matrix.indices])[discrete[matrix.indices]]
         return bool(((values >= 0) & (values <= 1)).all())
@@ -193,9 +200,10 @@ class Encoding:
                     "not a single 1 among 0s."
                 )
         elif column.kind != "categorical":
+            levels = " and ".join(f"{level:g}" for level in column.levels)
             message = (
                 f"{table.describe(at)} has the value {cells[0]:g}, but its {column.kind} unit "
-                f"takes {column.levels[0]:g} and {column.levels[1]:g}. Code it as in fit, or "
+                f"takes {levels}. Code it as in fit, or "
                 "fit with visible_units='gaussian' for this column."
             )
             if self._all_binary or not column.guessed:
@@ -214,25 +222,50 @@ class Encoding:
         Categories become the likeliest one. With `commit`, so do binary columns that
         held nothing but their two values in fit.
         """
-        values, table = np.asarray(values), np.zeros((len(values), len(self.columns)))
-        table[:, self.source] = values * self.scale + self.location
-        units, levels = self.units, np.zeros(self.units.width)
-        levels[self._indicators] = self._levels
-        for start, size in zip(units.starts.tolist(), units.sizes.tolist(), strict=True):
-            at = self.source[start]
-            column, own = self.columns[at], slice(start, start + size)
-            if column.group is not None:
-                if commit:
-                    table[:, self.source[own]] = np.eye(size)[values[:, own].argmax(axis=1)]
-            elif column.kind == "categorical":
-                table[:, at] = levels[own][values[:, own].argmax(axis=1)]
-            elif column.kind == "gaussian":
-                if column.low == column.high:
-                    table[:, at] = column.low
-            elif commit and not column.between:
-                off, on = column.levels
-                table[:, at] = np.where(table[:, at] > (off + on) / 2, on, off)
+        values, decoder = np.asarray(values), self._decoder
+        numbers = values * self.scale + self.location if self._rescales else values.astype(float)
+        at, low, high = decoder.committed if commit else decoder.constant
+        if len(at):
+            at = slice(None) if len(at) == self.units.width else at
+            is_high = numbers[:, at] > (low + high) / 2
+            numbers[:, at] = np.where(is_high, high, low)
+        if self.is_affine:
+            return numbers
+        table = np.zeros((len(values), len(self.columns)))
+        table[:, self.source] = numbers
+        for own in decoder.categorical:
+            column, best = self.columns[self.source[own.start]], values[:, own].argmax(axis=1)
+            if column.group is None:
+                table[:, self.source[own.start]] = np.array(column.levels)[best]
+            elif commit:
+                table[:, self.source[own]] = np.eye(own.stop - own.start)[best]
         return table
+
+    @cached_property
+    def _decoder(self) -> "_Decoder":
+        constant, binary, categorical = [], [], []
+        for start, size in zip(self.units.starts.tolist(), self.units.sizes.tolist(), strict=True):
+            column = self.columns[self.source[start]]
+            if column.kind == "categorical":
+                categorical.append(slice(start, start + size))
+            elif column.kind == "gaussian":
+                constant += [(start, column.low, column.low)] * (column.low == column.high)
+            elif not column.between:
+                binary.append((start, *column.levels))
+
+        def by_field(records: list[Any]) -> tuple[Any, Array, Array]:
+            at, low, high = np.reshape(sorted(records), (-1, 3)).T
+            return at.astype(int), low, high
+
+        return _Decoder(by_field(constant), by_field(constant + binary), categorical)
+
+
+class _Decoder(NamedTuple):
+    """Units that decode to one of two values, as (units, lower, upper); one-hot variables."""
+
+    constant: tuple[Any, Array, Array]
+    committed: tuple[Any, Array, Array]
+    categorical: list[slice]
 
 
 _ONE_UNIT_KINDS: dict[str, type[Units]] = {

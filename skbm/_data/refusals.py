@@ -17,6 +17,16 @@ def check_one_hot(rows: Rows, groups: dict[int, int]) -> None:
             )
 
 
+def refuse_other_states(rows: Rows, at: int, kind: type) -> None:
+    values = rows.table.dense((rows.index, slice(at, at + 1))).astype(float)
+    others = values[~kind(1).contains(values) & ~np.isnan(values)]
+    if len(others):
+        raise ValueError(
+            f"{rows.table.describe(at)} has the value {others[0]:g}, which {kind.__name__} "
+            "units cannot model."
+        )
+
+
 def refuse_free_text(labels: list[str], n_cells: int, at: int, table: Table) -> None:
     if len(labels) > 2 and looks_like_dates(labels):
         raise ValueError(f"{table.describe(at)} holds dates. {DATE_ADVICE}")

@@ -52,7 +52,7 @@ class AveragingTrainer(Trainer):
         job, futures = self._job, []
         for memory in self._memories:
             source = Noise(job.source.rng.integers(2**63))
-            memory = memory | {"n_updates": self._n_steps}
+            memory = memory | {"steps_so_far": self._n_steps}
             light = replace(job, rows=None, memory=memory, source=source, user_data={})  # type: ignore[arg-type]
             arguments = (self._estimator, light, self._plan, self.settings, rows.skipped)
             task = partial(_train_replica, *arguments, n_steps, rate_share)

@@ -99,7 +99,11 @@ class Generative(Features, Trainable):
                 return weigh(values)
             return weigh(self._worst_levels(values, unseen, weigh)) - np.log(2) * unseen.any(axis=1)
 
-        return self._map_rows(table, np.float64, (), scores)
+        return self._map_rows(table, np.float64, (), scores, self._scores_slowly(table))
+
+    def _scores_slowly(self, table: Table) -> bool:
+        """Whether rows take sums over hidden states, to judge by the first few."""
+        return True
 
     def _log_weights(self, inference: Inference, n_draws: int | None, values: Array) -> Array:
         log_weights = log_totals(inference.particles(values, n_draws), len(values))
@@ -242,6 +246,6 @@ class Generative(Features, Trainable):
                 encoding.decode(values, commit=True)[at, columns],
             )
 
-        parts = self._map_blocks(table, np.float64, fills)
+        parts = self._map_blocks(table, np.float64, fills, slow=True)
         rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
         return fill_holes(X, original, (rows, columns), values, encoding.labels, self._layout)

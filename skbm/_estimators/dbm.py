@@ -13,7 +13,9 @@ from skbm._estimators.undirected import Undirected
 from skbm.units import Bernoulli
 
 #: A pretrained machine already holds a prior for its hidden layer; the next one repeats it.
-_UPPER_SHARE = 0.5
+_UPPER_SHARE = 0.25
+#: The full rate would undo what pretraining has learned.
+_CAUTION = 0.25
 
 
 @shared_docs
@@ -141,6 +143,7 @@ class DeepBoltzmannMachine(Undirected):
         network, rates = job.networks[0], job.rates
         try:
             pretrain(self, job, machines)
+            job.caution *= _CAUTION
         finally:
             for low, machine in enumerate(machines):
                 (coupling,), share = machine.coefs, _UPPER_SHARE if low else 1.0

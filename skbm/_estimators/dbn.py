@@ -199,7 +199,7 @@ class DeepBeliefNetwork(Normalised):
         machines: list[Network] = []
         generative, recognition = job.networks
         try:
-            pretrain(self, job, machines)
+            pretrain(self, job, machines, mirror=True)
         finally:
             for low, machine in enumerate(machines):
                 generative.couplings[low, low + 1] = machine.coefs[0]

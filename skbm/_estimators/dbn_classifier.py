@@ -6,7 +6,6 @@ from math import ceil
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.neural_network import MLPClassifier
 
 from skbm._core import ops
 from skbm._core.feed_forward import FeedForward
@@ -28,7 +27,8 @@ _LEAST_UPDATES, _MOST_EPOCHS = 1500, 30
 _CHUNK_CELLS = 2**21
 _ALPHA = 1e-3
 _DROPOUT, _WIDE = 0.2, 25
-_LEAST_DEVIATION = 2.0
+_LEAST_DEVIATION = 1.0
+_FIRST_SELF_TAUGHT_STAGE, _CONFIDENT, _MOST_GUESSED = 1, 0.9, 0.75
 
 
 @shared_docs
@@ -47,7 +47,7 @@ class DeepBeliefClassifier(Classifying):
     n_fine_tune_iter : int or "auto", default="auto"
         Epochs of backpropagation. "auto" is `n_iter` if that is an integer, else 30, or
         more to make 1,500 updates.
-    fine_tune_learning_rate : float, default=0.002
+    fine_tune_learning_rate : float, default=0.004
         Adam's first step size, which falls to near zero.
     input_dropout : float or "auto", default="auto"
         In fine-tuning, the share of the cells that are hidden at random. "auto" rises from
@@ -101,7 +101,7 @@ class DeepBeliefClassifier(Classifying):
         *,
         visible_units: Any = "auto",
         n_fine_tune_iter: int | str = "auto",
-        fine_tune_learning_rate: float = 0.002,
+        fine_tune_learning_rate: float = 0.004,
         input_dropout: float | str = "auto",
         algorithm: str = "cd",
         n_gibbs_steps: int | str = "auto",
@@ -160,6 +160,8 @@ class DeepBeliefClassifier(Classifying):
         if n_epochs == "auto":
             n_epochs = max(_MOST_EPOCHS, ceil(_LEAST_UPDATES / per_epoch))
         take, centre = rows.stream(job.source.rng), job.rates[0] * job.gain
+        unlabelled = job.rows.copies - job.rows.scorable
+        take_unlabelled = unlabelled.any() and job.rows.subset(unlabelled).stream(job.source.rng)
         edges = np.linspace(0, n_epochs * per_epoch, _N_STAGES + 1).round().astype(int).tolist()
         with Recorder(self, job, n_epochs, per_epoch) as record:
             for stage, (start, stop) in enumerate(pairwise(edges)):
@@ -167,7 +169,10 @@ class DeepBeliefClassifier(Classifying):
                 mlp = self._as_mlp(job, centre, batch_size, rate)
                 for chunk in ops.blocks(stop - start, batch_size * len(centre), _CHUNK_CELLS):
                     numbers = take((chunk.stop - chunk.start) * batch_size)
-                    mlp.partial_fit(self._inputs(job, numbers, centre), rows.targets[numbers])
+                    classes = rows.targets[numbers]
+                    if take_unlabelled and stage >= _FIRST_SELF_TAUGHT_STAGE:
+                        _add_guesses(job, numbers, classes, take_unlabelled(len(numbers)))
+                    mlp.partial_fit(self._inputs(job, numbers, centre), classes)
                     _copy_back(mlp, job.networks[0], centre)
                     record(start + chunk.stop, rate, None)
 
@@ -184,8 +189,11 @@ class DeepBeliefClassifier(Classifying):
         # In a narrow table each column is needed, and no other stands in for it.
         return _DROPOUT * min(1, max(0, len(job.encoding.units.starts) / _WIDE - 1))
 
-    def _as_mlp(self, job: Job, centre: Array, batch_size: int, rate: float) -> MLPClassifier:
+    def _as_mlp(self, job: Job, centre: Array, batch_size: int, rate: float) -> Any:
         """Return an MLPClassifier, on centred inputs, that holds the job's parameters."""
+        # Imported on use: it would double the time of ``import skbm``.
+        from sklearn.neural_network import MLPClassifier
+
         network, n_classes = job.networks[0], len(self.classes_)
         mlp = MLPClassifier(
             self._feature_sizes(),
@@ -244,7 +252,21 @@ def _wake_idle_units(job: Job) -> None:
         below = ops.sigmoid(below @ coef + network.biases[layer])
 
 
-def _copy_back(mlp: MLPClassifier, network: Network, centre: Array) -> None:
+def _add_guesses(job: Job, numbers: Array, classes: Array, unlabelled: Array) -> None:
+    """Put unlabelled rows whose class the network is sure of in the place of labelled ones.
+
+    Each takes the place of a row of its class, so that no class grows on its own guesses.
+    """
+    network = FeedForward(*job.networks, [job.rates[0] * job.gain, *job.rates[1:]])
+    odds = np.asarray(network.hidden_means(job.encoded(unlabelled) * job.gain)[-1])
+    for label, confidence in enumerate(odds.T):
+        places = np.flatnonzero(classes == label)
+        places = job.source.rng.permutation(places)[: int(_MOST_GUESSED * len(places))]
+        guesses = unlabelled[confidence > _CONFIDENT][: len(places)]
+        numbers[places[: len(guesses)]] = guesses
+
+
+def _copy_back(mlp: Any, network: Network, centre: Array) -> None:
     ours = [*network.coefs, *network.biases[1:]]
     for array, own in zip(ours, [*mlp.coefs_, *mlp.intercepts_], strict=True):
         array[...] = own if own.shape == array.shape else own * [-0.5, 0.5]

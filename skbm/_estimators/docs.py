@@ -11,7 +11,7 @@ visible_units : str, sequence or mapping, default="auto"
     column, or a mapping from column names or positions. A tuple of columns mapped to
     "categorical" is one one-hot variable. "auto" decides by value: -1/+1 is spin, any
     other two values are Bernoulli, text and category dtypes are categorical, and other
-    numbers are Gaussian.""",
+    numbers are Gaussian. A subclass of `skbm.units.Units` can stand for a name.""",
     "chains": """\
 n_gibbs_steps : int or "auto", default="auto"
     Gibbs sweeps an update: the k of CD-k and PCD-k. "auto" is 5, or 1 for a fixed

@@ -1,6 +1,6 @@
 """Walk a table a block of rows at a time, and turn it into hidden features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,10 @@ from skbm._estimators.dispatch import on_input_device
 from skbm._estimators.model import Model
 
 #: Fewer rows than this would spend their time reading the weights.
-_LEAST_BLOCK_ROWS = 64
+_LEAST_BLOCK_ROWS = 256
+_CELLS, _SLOW_CELLS = 2**20, 2**16
+#: Starting joblib costs as much as a few quick blocks.
+_LEAST_SHARED_BLOCKS = 12
 
 
 class Features(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
@@ -43,11 +46,18 @@ class Features(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         return self._encoding.aligned(self._read(X))
 
     def _map_blocks(
-        self, table: Table, dtype: Any, compute: Callable[[slice, Array, Array | None], Any]
+        self,
+        table: Table,
+        dtype: Any,
+        compute: Callable[[slice, Array, Array | None], Any],
+        slow: bool = False,
     ) -> list[Any]:
-        """Call ``compute(rows, unit values, unseen mask)`` on each block of rows."""
+        """Call ``compute(rows, unit values, unseen mask)`` on each block of rows.
+
+        `slow` work gets small blocks, so that even a few rows keep every core busy.
+        """
         width = sum(map(len, self._rates))
-        cells = max(2**20, min(_LEAST_BLOCK_ROWS * width, 2**23))
+        cells = _SLOW_CELLS if slow else max(_CELLS, min(_LEAST_BLOCK_ROWS * width, 2**23))
         blocks = ops.blocks(table.values.shape[0], width, cells)
         encode = self._encoding.encode
 
@@ -55,10 +65,23 @@ class Features(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
             values, unseen = encode(table, rows, dtype)
             return compute(rows, ops.put(values), unseen)
 
-        return self._workers.run((partial(task, rows) for rows in blocks), in_process=True)
+        return self._each_block(task, blocks, slow)
+
+    def _each_block(
+        self, task: Callable[[slice], Any], blocks: Iterable[slice], slow: bool = False
+    ) -> list[Any]:
+        tasks = [partial(task, rows) for rows in blocks]
+        if not slow and len(tasks) < _LEAST_SHARED_BLOCKS:
+            return [task() for task in tasks]
+        return self._workers.run(tasks, in_process=True)
 
     def _map_rows(
-        self, table: Table, dtype: Any, shape: tuple[int, ...], compute: Callable[..., Array]
+        self,
+        table: Table,
+        dtype: Any,
+        shape: tuple[int, ...],
+        compute: Callable[..., Array],
+        slow: bool = False,
     ) -> Array:
         """Collect ``compute(unit values, unseen mask)``, which has `shape` for each row."""
         result = np.empty((table.values.shape[0], *shape), dtype)
@@ -66,7 +89,7 @@ class Features(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         def fill(rows: slice, values: Array, unseen: Array | None) -> None:
             result[rows] = compute(values, unseen)
 
-        self._map_blocks(table, dtype, fill)
+        self._map_blocks(table, dtype, fill, slow)
         return result
 
     @on_input_device

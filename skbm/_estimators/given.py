@@ -8,7 +8,7 @@ import numpy as np
 
 from skbm._core.network import Network
 from skbm._core.ops import Array
-from skbm._data.columns import Column, gaussian_column, with_levels
+from skbm._data.columns import Column, custom_column, gaussian_column, with_levels
 from skbm._data.declarations import declared_kinds
 from skbm._data.encoding import Encoding
 from skbm._data.tables import Table
@@ -75,6 +75,8 @@ def given_encoding(
             columns.append(with_levels(Column("categorical"), levels))
         elif kind == "categorical":
             raise ValueError(f"Column {at} is categorical, so `categories` must give its levels.")
+        elif isinstance(kind, type):
+            columns.append(custom_column(kind))
         elif kind == "gaussian":
             unbounded = Column(kind, -np.inf, np.inf, between=True)
             columns.append(gaussian_column(unbounded, shift, size, size / 4, np.inf))

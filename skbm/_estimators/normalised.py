@@ -2,6 +2,7 @@
 
 import warnings
 from abc import abstractmethod
+from hashlib import md5
 from typing import Any
 
 import joblib
@@ -9,8 +10,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from skbm._core import partition
+from skbm._core import ops, partition
 from skbm._core.enumeration import Enumeration
+from skbm._core.network import Network
 from skbm._core.ops import Noise
 from skbm._core.partition import Annealer, LogPartition
 from skbm._core.undirected import LOG2_CELLS_ONCE, Machine
@@ -81,10 +83,20 @@ class Normalised(Generative):
         machine = self._machine()
         network = machine.network
         settings = (method, n_chains, n_steps, tolerance, seed)
-        key = joblib.hash((network.biases, list(network.couplings.values()), settings))
+        key = self._cache_key(network, settings)
         if key not in self._cache:
             self._cache[key] = tuple(self._compute_log_partition(machine, *settings))
         return LogPartition(*self._cache[key])
+
+    def _cache_key(self, network: Network, settings: tuple[Any, ...]) -> str:
+        """Return a hash of the parameters, by way of a quicker one that depends on rounding."""
+        couplings = list(network.couplings.values())
+        sketches = [array @ np.cos(np.arange(array.shape[1])) for array in couplings]
+        content = b"".join(np.asarray(array).tobytes() for array in (*network.biases, *sketches))
+        quick = f"{md5(content, usedforsecurity=False).hexdigest()} {settings}"
+        if quick not in self._cache:
+            self._cache[quick] = joblib.hash((*ops.to_host((network.biases, couplings)), settings))
+        return self._cache[quick]
 
     def _compute_log_partition(
         self,

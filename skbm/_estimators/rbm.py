@@ -1,7 +1,9 @@
 """The restricted Boltzmann machine."""
 
+from math import prod
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from scipy import sparse
 
 from skbm._core import ops
@@ -13,6 +15,9 @@ from skbm._estimators.given import checked, given_encoding
 from skbm._estimators.parameters import RULES, integer, one_of
 from skbm._estimators.undirected import Undirected
 from skbm.units import Bernoulli
+
+#: Above this density BLAS on dense blocks beats a sparse product.
+_DENSE_FROM = 0.06
 
 
 @shared_docs
@@ -131,12 +136,22 @@ class RestrictedBoltzmannMachine(Undirected):
         self.components_: Array = networks[0].couplings[0, 1].T
 
     def _transform(self, table: Table) -> Array:
-        encoding = self._encoding
-        if not (sparse.issparse(table.values) and encoding.takes_as_is(table.values)):
+        encoding, matrix, dtype = self._encoding, table.values, table.float_type
+        is_thin = sparse.issparse(matrix) and matrix.nnz < _DENSE_FROM * prod(matrix.shape)
+        if not (is_thin and encoding.takes_as_is(matrix)):
             return super()._transform(table)
         # Fold the encoding into the weights, so that the rows can stay sparse.
-        dtype = table.float_type
-        weights = self.components_.T / encoding.scale[:, None].astype(dtype)
-        field = table.values @ weights.astype(dtype, copy=False)
-        field += self.intercept_hidden_ - encoding.location @ weights
-        return ops.sigmoid(field, field)
+        network = self._networks()[0].astype(dtype)
+        weights = network.coefs[0]
+        if (encoding.scale != 1).any():
+            weights = weights / encoding.scale[:, None].astype(dtype)
+        weights = np.ascontiguousarray(weights)
+        bias = network.biases[1] - encoding.location.astype(dtype) @ weights
+        means = np.empty((matrix.shape[0], len(bias)), dtype)
+
+        def fill(rows: slice) -> None:
+            field = matrix[rows] @ weights
+            ops.sigmoid(np.add(field, bias, field), means[rows])
+
+        self._each_block(fill, ops.blocks(*means.shape))
+        return means

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skbm._core import ops
@@ -29,6 +30,7 @@ from skbm.units import Bernoulli, Categorical, Units
 #: Labelled rows fill at least this share of a batch, however few they are.
 _LEAST_LABELLED = 0.2
 _QUICK_DRAWS = 4
+_HOLES = "Missing cells (NaN) and unseen categories"
 
 
 @shared_docs
@@ -48,7 +50,7 @@ class RBMClassifier(Classifying, Undirected):
         "generative" is log p(row, class), "discriminative" is log p(class | row), and
         "hybrid" adds them. A discriminative model knows nothing of p(row), so it takes no
         missing cells or unlabelled rows, and gives no samples or likelihoods.
-    generative_weight : float, default=0.1
+    generative_weight : float, default=0.05
         Weight of the generative term in the hybrid objective; the other has weight 1.
     {model_moments}
     {chains}
@@ -100,7 +102,7 @@ class RBMClassifier(Classifying, Undirected):
         *,
         visible_units: Any = "auto",
         objective: str = "hybrid",
-        generative_weight: float = 0.1,
+        generative_weight: float = 0.05,
         algorithm: str = "pcd",
         n_gibbs_steps: int | str = "auto",
         n_chains: int | str = "auto",
@@ -255,8 +257,14 @@ class RBMClassifier(Classifying, Undirected):
         return self._sample(machine, n_samples, given, random_state, n_burn_in)
 
     def _generative_inference(self, dtype: Any = np.float64) -> Machine:
-        self._need_generative_term("Samples, likelihoods and imputations")
+        self._models_rows()
         return self._inference(dtype)
+
+    def _models_rows(self) -> bool:
+        self._need_generative_term("Samples, likelihoods and imputations")
+        return True
+
+    score_samples = available_if(_models_rows)(Undirected.score_samples)
 
     def _need_generative_term(self, what: str) -> None:
         if self.objective == "discriminative":
@@ -269,12 +277,14 @@ class RBMClassifier(Classifying, Undirected):
         log_odds = class_log_odds(inference.network, hidden_field(inference.network, values))
         with_holes = np.flatnonzero(np.isnan(values).any(axis=1))
         if len(with_holes):
-            self._need_generative_term("Missing cells (NaN) and unseen categories")
+            self._need_generative_term(_HOLES)
             for rows, particles in inference.particles(values[with_holes], n_draws):
                 log_odds[with_holes[rows]] = np.log(particles.mean(2).clip(1e-30))
         return log_odds
 
     def _hidden_means(self, inference: Machine, values: Array) -> States:
+        if np.isnan(values).any():
+            self._need_generative_term(_HOLES)
         means = np.empty((len(values), len(self.intercept_hidden_)), values.dtype)
         for rows, particles in inference.particles(values):
             means[rows] = particles.mean(1)
@@ -284,6 +294,9 @@ class RBMClassifier(Classifying, Undirected):
         return [Bernoulli(self.n_components), Categorical([len(self.classes_)])]
 
     def _start_from_data(self, job: Job) -> None:
+        # The first chunk of a stream says little about how common each class is.
+        if job.partial:
+            return
         network, shares = job.networks[0], class_shares(job.rows, len(self.classes_))
         network.biases[2] += np.log(shares / job.rates[2])
         job.rates[2] = shares.astype(np.float32)
@@ -310,7 +323,7 @@ class RBMClassifier(Classifying, Undirected):
         if job.rows.targets.min() < 0:
             self._need_generative_term("Unlabelled rows")
         if self.objective == "discriminative" and job.rows.has_holes():
-            self._need_generative_term("Missing cells (NaN)")
+            self._need_generative_term(_HOLES)
         discriminative, generative = self._term_weights()
         return Labelled(
             *self._contrastive_arguments(job, plan),

@@ -244,7 +244,7 @@ class SigmoidBeliefNetwork(Generative):
             parts[:, 0] -= self._encoding.log_jacobian(values)
             return parts
 
-        parts = DescriptionLength(*self._map_rows(table, np.float64, (3,), compute).T)
+        parts = DescriptionLength(*self._map_rows(table, np.float64, (3,), compute, slow=True).T)
         return parts if return_parts else parts.visible + parts.hidden - parts.entropy
 
     def _check_parameters(self) -> None:

@@ -14,6 +14,8 @@ from skbm._data.encoding import Encoding
 from skbm._estimators.job import Job
 from skbm._estimators.rbm import RestrictedBoltzmannMachine
 
+_MIRROR_CAUTION = 0.25
+
 
 class Lifted(Encoding):
     """Encodes a job's rows as draws of a hidden layer, so that no layer is ever held whole.
@@ -48,26 +50,48 @@ def layer_job(job: Job, upward: list[Network], machine: Network, memory: dict[An
     return replace(job, encoding=Lifted(job, upward), gain=gain, **shared)
 
 
-def layer_model(estimator: Any, width: Any, **overrides: Any) -> RestrictedBoltzmannMachine:
+def layer_model(estimator: Any, width: Any) -> RestrictedBoltzmannMachine:
     """Return a restricted machine that trains with the estimator's settings."""
     model = RestrictedBoltzmannMachine(width)
     names = vars(model).keys() & vars(estimator).keys() - {"n_components"}
-    vars(model).update({name: getattr(estimator, name) for name in names} | overrides)
+    vars(model).update({name: getattr(estimator, name) for name in names})
     model._seed, model.history_, model.n_iter_ = estimator._seed, [], 0
     return model
 
 
-def pretrain(estimator: Any, job: Job, machines: list[Network], **overrides: Any) -> None:
-    """Append each layer's machine to `machines` as its training starts; update `job.rates`."""
+def pretrain(estimator: Any, job: Job, machines: list[Network], mirror: bool = False) -> None:
+    """Append each layer's machine to `machines` as its training starts; update `job.rates`.
+
+    With `mirror`, a machine that has room starts as the one below it turned over.
+    """
     for depth, width in enumerate(estimator._feature_sizes()):
-        model = layer_model(estimator, width, **overrides)
+        model = layer_model(estimator, width)
         units = job.networks[0].units[depth]
         (machine,), (_, rates) = model._initial(units, job.rates[depth], job.source)
         job.rates[depth + 1] = rates.astype(np.float32)
         stage = layer_job(job, list(machines), machine.astype(np.float32).working_copy(), {})
         stage.stage = f"Pretraining layer {depth + 1}"
+        if mirror and machines and _turn_over(machines[-1], stage, job.rates[depth - 1]):
+            stage.caution *= _MIRROR_CAUTION
         machines.append(stage.networks[0])
         model._train(stage)
         rows = stage.spread(1000) * stage.gain
         means = model._training_machine(stage).rough_means(rows)[0].mean(axis=0)
         job.rates[depth + 1] = machine.units[1].smoothed(means, len(rows))
+
+
+def _turn_over(lower: Network, stage: Job, lower_rates: Array) -> bool:
+    """Give the stage's machine the prior that `lower` implies, if it can hold it.
+
+    The stack is then as good as `lower` was, and training can only raise its bound (Hinton
+    et al. 2006). From a random start, that prior takes far longer to learn.
+    """
+    (upper,), visible = stage.networks, lower.units[0]
+    n_copied, (coupling,), rates = visible.width, upper.coefs, stage.rates[1]
+    is_binary = visible.states == upper.units[1].states and len(visible.starts) == n_copied
+    if not is_binary or n_copied > len(rates):
+        return False
+    coupling[:, :n_copied] = lower.coefs[0].T
+    upper.biases[1][:n_copied], rates[:n_copied] = lower.biases[0], lower_rates
+    upper.biases[0][...] = lower.biases[1] - coupling[:, n_copied:] @ rates[n_copied:]
+    return True

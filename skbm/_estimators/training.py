@@ -9,7 +9,7 @@ import numpy as np
 from skbm._core.objectives import Objective
 from skbm._core.ops import Array
 from skbm._core.schedule import HeldOut, Run
-from skbm._core.training import Settings, Trainer
+from skbm._core.training import DivergenceError, Settings, Trainer
 from skbm._data.cluster import ClusterRows
 from skbm._data.rows import Rows
 from skbm._estimators.averaging import AveragingTrainer
@@ -21,6 +21,7 @@ from skbm._estimators.plan import Plan
 
 _UPDATES_TO_SLOW_DOWN = 1000
 _DRIFT = 0.007
+_FEW_UPDATES = 50
 
 
 class Trainable(Fittable):
@@ -142,6 +143,7 @@ class Trainable(Fittable):
         n_updates, done = n_epochs * plan.updates_per_epoch, job.memory.get("n_updates", 0)
         settings = self._settings(job, plan, n_updates)
         trainer = self._trainer(job, plan, settings)
+        start = trainer.snapshot() if n_updates < _FEW_UPDATES and not job.partial else None
         with Recorder(self, job, n_epochs, plan.updates_per_epoch) as record:
             run = Run(trainer, record)
             if job.partial:
@@ -158,7 +160,20 @@ class Trainable(Fittable):
             job, plan
         )
         if trainer.objective.is_generative and (bold or reckless):
-            refuse_poor_likelihood(job, self._scores_in_user_units(job, job.sample)[0])
+            self._check_likelihood(job, trainer, start)
+
+    def _check_likelihood(self, job: Job, trainer: Trainer, start: list[Array] | None) -> None:
+        scores = self._scores_in_user_units(job, job.sample)[0]
+        try:
+            refuse_poor_likelihood(job, scores)
+        except DivergenceError:
+            if start is None:
+                raise
+            # A few updates may not undo a poor random start, but must not make it worse.
+            with trainer.holding(start):
+                before = self._scores_in_user_units(job, job.sample)[0].mean()
+            if not scores.mean() > before - 0.1 * abs(before):
+                raise
 
     def _held_out(self, job: Job, n_rows: int) -> HeldOut:
         training, held_out = job.rows.split(n_rows, job.source.rng)

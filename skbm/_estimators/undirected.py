@@ -7,6 +7,7 @@ import numpy as np
 from skbm._core.ops import Array, Noise
 from skbm._core.pseudo_likelihood import pseudo_likelihood
 from skbm._core.undirected import Machine
+from skbm._data.tables import Table
 from skbm._data.writing import write_rows
 from skbm._estimators.dispatch import on_input_device
 from skbm._estimators.normalised import Normalised
@@ -16,6 +17,11 @@ from skbm._estimators.undirected_training import TrainableMachine
 
 class Undirected(TrainableMachine, Normalised):
     """A Boltzmann machine of any layout."""
+
+    def _scores_slowly(self, table: Table) -> bool:
+        network = self._networks()[0]
+        is_closed_form = network.summable() == list(network.layers[1:])
+        return not is_closed_form or bool(np.isnan(table.dense(slice(20))).any())
 
     def _machine(self) -> Machine:
         return self._generative_inference()
@@ -69,7 +75,7 @@ class Undirected(TrainableMachine, Normalised):
                 raise ValueError("pseudo_likelihood needs rows with no missing or unseen values.")
             return pseudo_likelihood(machine, values) + self._encoding.log_jacobian(values)
 
-        return self._map_rows(table, np.float64, (), compute)
+        return self._map_rows(table, np.float64, (), compute, slow=True)
 
     @on_input_device
     def gibbs(self, X: Any, n_steps: int = 1, *, random_state: Any = None) -> Any:
@@ -102,5 +108,5 @@ class Undirected(TrainableMachine, Normalised):
             states = machine.gibbs(values, n_steps, Noise([*seed, rows.start]))
             return encoding.decode(states[0], commit=True)
 
-        columns = np.concatenate(self._map_blocks(table, np.float32, advance))
+        columns = np.concatenate(self._map_blocks(table, np.float32, advance, slow=n_steps > 4))
         return write_rows(columns, encoding.labels, self._layout)
