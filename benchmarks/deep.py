@@ -18,7 +18,7 @@ SHARED = {
     "random_state": 0,
 }
 RUNS = {
-    "dbm": DeepBoltzmannMachine((500, 1000), pretrain=True, inference="gibbs", n_iter=60, **SHARED),
+    "dbm": DeepBoltzmannMachine((500, 1000), n_iter=60, **SHARED),
     "dbn": DeepBeliefNetwork((500, 1000), n_iter=30, **SHARED),
 }
 N_STEPS = 20_000

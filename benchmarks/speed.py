@@ -165,7 +165,7 @@ def methods(bits, labels):
         "RBM 500": skbm.RestrictedBoltzmannMachine(500),
         "BM 500": skbm.BoltzmannMachine(500),
         "SBN 200": skbm.SigmoidBeliefNetwork(200),
-        "DBM 500-500": skbm.DeepBoltzmannMachine((500, 500)),
+        "DBM 500-500": skbm.DeepBoltzmannMachine((500, 500), pretrain=False),
         "DBN 500-500": skbm.DeepBeliefNetwork((500, 500)),
         "RBMClassifier 500": skbm.RBMClassifier(500),
         "DeepBeliefClassifier 500-500": skbm.DeepBeliefClassifier((500, 500)),

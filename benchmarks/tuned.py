@@ -1,52 +1,63 @@
 """Test log-likelihood on the binary tables, for the candidate that validates best."""
 
 from common import arguments, cpu_timed, header, likelihood, load_bits, row
-from density import N_DRAWS, N_STEPS
 
 from skbm import BoltzmannMachine, RestrictedBoltzmannMachine, SigmoidBeliefNetwork
 
 
-def rbm(n_components, n_iter, weight_decay, **params):
-    params = {"n_gibbs_steps": 5, "early_stopping": False, **params}
-    return RestrictedBoltzmannMachine(
-        n_components, n_iter=n_iter, weight_decay=weight_decay, **params
+def settings(n_iter, weight_decay, l1_penalty):
+    fixed = {"early_stopping": False, "random_state": 0}
+    return {"n_iter": n_iter, "weight_decay": weight_decay, "l1_penalty": l1_penalty, **fixed}
+
+
+def rbm(n_components, *run, k=5, **params):
+    return RestrictedBoltzmannMachine(n_components, n_gibbs_steps=k, **settings(*run), **params)
+
+
+def bm(n_components, *run):
+    return BoltzmannMachine(n_components, lateral="visible", n_gibbs_steps=5, **settings(*run))
+
+
+def sbn(n_components, *run, k=10):
+    return SigmoidBeliefNetwork(
+        n_components, autoregressive=True, n_importance_samples=k, **settings(*run)
     )
 
 
-def bm(n_components, n_iter, weight_decay, **params):
-    params = {"n_gibbs_steps": 5, "early_stopping": False, "lateral": "visible", **params}
-    return BoltzmannMachine(n_components, n_iter=n_iter, weight_decay=weight_decay, **params)
-
-
-def sbn(n_components, n_iter, weight_decay):
-    params = {"autoregressive": True, "early_stopping": False}
-    return SigmoidBeliefNetwork(n_components, n_iter=n_iter, weight_decay=weight_decay, **params)
-
-
-#: Only sets on which the defaults fall short of a published figure that seems within reach.
-CANDIDATES = {
-    "nips": [rbm(200, 150, decay, sparsity_target=None) for decay in (0.02, 0.04)],
-    "ocr_letters": [rbm(500, 60, 1e-5)],
-    "dna": [bm(n, 150, 1e-4, l1_penalty=l1) for n in (8, 32) for l1 in (5e-4, 1.5e-3)],
-    "baudio": [bm(64, 60, decay) for decay in (2e-4, 8e-4)],
-    "book": [bm(32, 40, 1e-3), rbm(256, 60, 3e-4, l1_penalty=3e-5)],
-    "accidents": [bm(128, 100, 2e-5, l1_penalty=5e-5), sbn(20, 100, 1e-4)],
-    "connect4": [bm(256, 120, 2e-5), sbn((50, 20), 120, 2e-5)],
+#: The best published test log-likelihood, and the candidates that a wider search on the
+#: validation split left: (hidden units, epochs, L2 penalty, L1 penalty).
+SETS = {
+    "dna": (-79.66, [sbn(0, 400, 0, l1) for l1 in (2.5e-3, 3.5e-3, 5e-3)]),
+    "adult": (-13.12, [sbn(0, 400, 0, 1e-4), sbn(0, 400, 0, 1.5e-4), sbn(10, 400, 0, 1.5e-4)]),
+    "nltcs": (-5.99, [rbm(100, 200, 2e-5, 0), rbm(200, 150, 2e-5, 2e-5)]),
+    "mushrooms": (-9.40, [sbn(20, 800, 0, 2e-4), sbn((40, 10), 800, 0, 1e-4, k=20)]),
+    "accidents": (-26.32, [sbn((30, 10), 150, 0, 1e-4)]),
+    "plants": (-12.32, [rbm(500, 100, 5e-5, 0)]),
+    "book": (-33.19, [rbm(200, 60, 2e-4, 8e-5), rbm(200, 60, 4e-4, 1.2e-4)]),
+    "baudio": (-38.67, [rbm(300, 150, 4e-4, 0), rbm(300, 150, 7e-4, 0)]),
+    "nips": (-270.35, [rbm(200, 150, l2, 0, sparsity_target=None) for l2 in (0.02, 0.03, 0.04)]),
+    "jester": (-51.29, [bm(100, 100, 1e-3, 0), bm(100, 100, 2e-3, 0)]),
+    "connect4": (-11.68, [sbn((80, 30), 200, 0, 1e-5, k=20)]),
+    "caltech_silhouettes": (-96.40, [sbn((50, 20), 120, 2e-4, 6e-4)]),
+    "ocr_letters": (-26.43, [rbm(500, 60, 5e-5, 0, k=10)]),
 }
+N_STEPS, N_DRAWS = 8000, 200
 
 if __name__ == "__main__":
-    args = arguments(__doc__, CANDIDATES)
-    header(
-        "Set", "Validation, each candidate", "Chosen", "Test (by reverse AIS)", "Fit, CPU seconds"
-    )
+    args = arguments(__doc__, SETS)
+    header("Set", "Validation", "Chosen", "Test (by reverse AIS)", "Best published", "CPU seconds")
     for name in args.parts:
         train, valid, test = load_bits(args.data / "density" / f"{name}.npz")
-        fits = [
-            cpu_timed(model.set_params(random_state=0).fit, train) for model in CANDIDATES[name]
-        ]
-        scores = [likelihood(model, valid[:2000], N_STEPS // 4, N_DRAWS)[0] for model, _ in fits]
+        published, candidates = SETS[name]
+        fits = [cpu_timed(model.fit, train) for model in candidates]
+        scores = [likelihood(model, valid[:2000], N_STEPS // 8, 50)[0] for model, _ in fits]
         best = scores.index(max(scores))
         model, seconds = fits[best]
-        result = likelihood(model, test, 2 * N_STEPS, N_DRAWS)[1]
-        chosen = f"{best + 1}: {type(model).__name__}"
-        row(name, ", ".join(f"{score:.2f}" for score in scores), chosen, result, f"{seconds:.0f}")
+        row(
+            name,
+            ", ".join(f"{score:.2f}" for score in scores),
+            f"{best + 1}: {type(model).__name__}",
+            likelihood(model, test, N_STEPS, N_DRAWS)[1],
+            published,
+            f"{seconds:.0f}",
+        )

@@ -2,8 +2,8 @@
 Samples from deep models
 ========================
 
-Both deep models draw from their top layers down. ``sample`` runs fresh, tempered chains, so
-these are not leftovers from training.
+``sample`` runs fresh, tempered chains, so these are not leftovers from training. The machine's
+chains span all its layers; the belief network's span the top two, and one pass leads down.
 """
 
 import matplotlib.pyplot as plt
@@ -13,7 +13,9 @@ from skbm import DeepBeliefNetwork, DeepBoltzmannMachine
 from skbm.plot import SampleDisplay
 
 X = load_digits().data
-figure, axes = plt.subplots(1, 2, figsize=(7, 3.8), layout="constrained")
+figure, axes = plt.subplots(
+    1, 2, figsize=(7, 3.8), layout="constrained", gridspec_kw={"wspace": 0.08}
+)
 for ax, model_class in zip(axes, [DeepBoltzmannMachine, DeepBeliefNetwork], strict=True):
     model = model_class((96, 48), n_iter=50, random_state=0).fit(X)
     SampleDisplay.from_estimator(model, n_samples=36, ax=ax)

@@ -19,7 +19,9 @@ pipeline = make_pipeline(rbm, LogisticRegression(max_iter=500)).fit(X[::2], y[::
 print(f"Held-out accuracy: {pipeline.score(X[1::2], y[1::2]):.3f}")
 print(f"Held-out log-likelihood: {rbm.score(X[1::2]):.1f} nats a row")
 
-figure, axes = plt.subplots(1, 3, figsize=(9, 3.3), layout="constrained")
+figure, axes = plt.subplots(
+    1, 3, figsize=(9, 3.3), layout="constrained", gridspec_kw={"wspace": 0.08}
+)
 SampleDisplay(X[:36], image_shape=(8, 8)).plot(axes[0])
 FilterDisplay.from_estimator(rbm, n_filters=36, ax=axes[1])
 SampleDisplay.from_estimator(rbm, n_samples=36, ax=axes[2])

@@ -31,5 +31,6 @@ ax.semilogx(sizes, search.cv_results_["mean_test_score"], "o-", base=2, label="R
 raw = cross_val_score(classifier, X / 16, y, cv=folds).mean()
 ax.axhline(raw, color="grey", linestyle="--", label="Pixels")
 ax.set(xlabel="Hidden units", ylabel="Cross-validated accuracy")
+ax.set_xticks(sizes, map(str, sizes))
 ax.legend()
 plt.show()

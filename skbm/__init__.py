@@ -11,7 +11,7 @@ from skbm._estimators.rbm import RestrictedBoltzmannMachine
 from skbm._estimators.rbm_classifier import RBMClassifier
 from skbm._estimators.sbn import DescriptionLength, SigmoidBeliefNetwork
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BoltzmannImputer",

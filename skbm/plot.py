@@ -85,7 +85,7 @@ class _RowsDisplay(_Display):
             return
         self.image_ = ax.imshow(rows, **{"aspect": "auto", **style})
         ax.set_ylabel(self._row_label)
-        ax.yaxis.get_major_locator().set_params(integer=True)
+        _name_ticks(ax.yaxis, None)
         _name_ticks(ax.xaxis, self.names, rotation=90)
 
 
@@ -119,7 +119,7 @@ class FilterDisplay(_RowsDisplay):
         ax: Any = None,
         **style: Any,
     ) -> Self:
-        """Draw the strongest filters of a model, strongest first.
+        """Draw a model's filters, those with the most effect on the training rows first.
 
         Parameters
         ----------
@@ -136,7 +136,8 @@ class FilterDisplay(_RowsDisplay):
         if weights is None:
             raise ValueError("This model has no hidden units, and so no filters.")
         rows, encoding = ops.to_host(weights).T, estimator._encoding
-        rows = rows[np.argsort(-(rows**2).sum(axis=1), kind="stable")[:n_filters]]
+        # A large weight on a column that never varies has no effect.
+        rows = rows[np.argsort(-(rows**2) @ estimator._variance, kind="stable")[:n_filters]]
         shape, names = _image_shape(estimator, image_shape), _column_names(estimator)
         if shape is None:
             return cls(rows, names=_unit_names(encoding, names)).plot(ax, **style)
@@ -367,6 +368,7 @@ def _unit_names(encoding: Any, names: list[str]) -> list[str]:
 
 
 def _name_ticks(axis: Any, names: Any, **style: Any) -> None:
+    axis.set_major_locator(_pyplot().MaxNLocator(integer=True))
     if names is not None and len(names) <= _MOST_NAMED_COLUMNS:
         # Names are users' text: a dollar sign in one must not start a formula.
         axis.set_ticks(range(len(names)), list(names), parse_math=False, usetex=False, **style)

@@ -23,7 +23,7 @@ from skbm._estimators import features
     [
         *(estimator(n_iter=3) for estimator in ESTIMATORS),
         *(estimator((6, 4), n_iter=3) for estimator in DEEP),
-        DeepBoltzmannMachine((4, 3, 2), pretrain=True, n_iter=2),
+        DeepBoltzmannMachine((4, 3, 2), pretrain=False, inference="mean-field", n_iter=2),
         RBMClassifier(16, n_iter=60, n_gibbs_steps=1),
         RBMClassifier(16, objective="discriminative", n_iter=60),
         DeepBeliefClassifier((16, 8), n_iter=3, n_fine_tune_iter=150),

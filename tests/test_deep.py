@@ -14,6 +14,7 @@ from skbm import DeepBeliefNetwork, DeepBoltzmannMachine, RestrictedBoltzmannMac
 from skbm._core.deep_belief import DeepBelief, UpDown
 from skbm._core.objectives import Chains, Contrastive
 from skbm._core.ops import Noise
+from skbm._estimators import stacking
 
 CASES = [
     ("bernoulli", (3,)),
@@ -134,11 +135,11 @@ def test_up_down_gradient(case, holes):
 @pytest.mark.parametrize(
     "model",
     [
-        DeepBoltzmannMachine((8, 4)),
-        DeepBoltzmannMachine((8, 4, 3), pretrain=True),
+        DeepBoltzmannMachine((8, 4), pretrain=False),
+        DeepBoltzmannMachine((8, 8, 8)),
         DeepBeliefNetwork((8, 4), fine_tune=False),
         DeepBeliefNetwork((8, 6, 4)),
-        DeepBeliefNetwork((8, 4), n_importance_samples=1),
+        DeepBeliefNetwork((8, 8), n_importance_samples=1),
         DeepBeliefNetwork(8),
     ],
     ids=repr,
@@ -151,7 +152,28 @@ def test_learning_beats_independent_bits_and_the_top_layer_tells_clusters_apart(
     centres = np.array([features[labels == label].mean(axis=0) for label in range(4)])
     nearest = ((features[:, None] - centres) ** 2).sum(axis=2).argmin(axis=1)
     assert (nearest == labels).mean() > 0.85
-    assert abs(model.inverse_transform(features) - test).mean() < 0.25
+    rebuilt = model.inverse_transform(model.set_params(output_layers="all").transform(test))
+    assert abs(rebuilt - test).mean() < 0.2
+
+
+@pytest.mark.parametrize("case", [CASES[0], CASES[-1]], ids=str)
+def test_the_top_layer_of_a_belief_network_maps_down_by_its_means(case):
+    truth, model = tiny_stack(DeepBeliefNetwork, case)
+    top = values = np.random.default_rng(0).random((3, case[1][-1]))
+    for coef, bias in zip(truth.coefs[::-1], truth.intercepts[-2::-1], strict=True):
+        values = 1 / (1 + np.exp(-(values @ coef.T + bias)))
+    model = estimator_of(truth, model_class=DeepBeliefNetwork)
+    assert_allclose(model.inverse_transform(top)[:, 0], values[:, 0])
+
+
+def test_a_wide_layer_starts_as_good_as_the_machine_below_it(monkeypatch):
+    monkeypatch.setattr(stacking, "_MIRROR_CAUTION", 1e-6)
+    X = clustered_bits()[0]
+    model = quick(DeepBeliefNetwork, (5, 12), fine_tune=False).fit(X)
+    lower = RestrictedBoltzmannMachine.from_parameters(
+        model.coefs_[0].T, model.intercepts_[0], model.recognition_intercepts_[0]
+    )
+    assert_allclose(model.score_samples(X), lower.score_samples(X), atol=1e-3)
 
 
 def test_up_down_improves_on_a_short_greedy_run():

@@ -33,7 +33,7 @@ def test_filters_are_tiled_strongest_first_on_the_given_axes(kind):
     model, ax = quick(kind, 4, n_iter=2).fit(IMAGES, LABELS), pyplot.subplots()[1]
     display = plot.FilterDisplay.from_estimator(model, ax=ax)
     weights = model.components_ if hasattr(model, "components_") else model.coefs_[0].T
-    weakest = weights[np.linalg.norm(weights, axis=1).argmin()]
+    weakest = weights[(weights**2 @ model._variance).argmin()]
     assert display.ax_ is ax
     assert_allclose(display.image_.get_array()[:, -6:].ravel(), weakest / abs(weakest).max())
 

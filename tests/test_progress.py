@@ -100,7 +100,6 @@ def test_a_deep_model_resumes_after_ctrl_c(kind, stage, monkeypatch):
             raise KeyboardInterrupt
         record(recorder, n_updates, *rest)
 
-    model.set_params(**{"pretrain": True} if kind is DEEP[0] else {})
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Recorder, "__call__", interrupted)
         model.fit(X, y)

@@ -9,17 +9,28 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
-from helpers import ESTIMATORS, animals, quick, with_holes
+from helpers import CLASSIFIERS, DEEP, ESTIMATORS, animals, quick, with_holes
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skbm import BoltzmannMachine, SigmoidBeliefNetwork
+from skbm import BoltzmannMachine, RBMClassifier
 
-FRAME = with_holes(animals())
+FRAME, LABELS = with_holes(animals()), animals()["lays"]
 
 
-@pytest.fixture(scope="module", params=ESTIMATORS)
+@pytest.fixture(scope="module", params=[*ESTIMATORS, *DEEP, *CLASSIFIERS])
 def model(request):
-    return quick(request.param).fit(FRAME)
+    is_deep = request.param.__name__.startswith("Deep")
+    return quick(request.param, (6, 4) if is_deep else 8).fit(FRAME, LABELS)
+
+
+def scores_of(model, rows):
+    return model.predict_log_proba(rows) if hasattr(model, "predict") else model.score_samples(rows)
+
+
+def trained_on(model, rows):
+    """Return the model after training has resumed from where it stood."""
+    labels = np.resize(getattr(model, "classes_", 0), len(rows))
+    return model.set_params(warm_start=True, n_iter=1).fit(rows, labels)
 
 
 def through_joblib(model, folder):
@@ -36,9 +47,10 @@ def through_skops(model, _):
 )
 def test_a_reopened_model_scores_samples_and_trains_the_same(model, reopen, tmp_path):
     reopened, twin = reopen(model, tmp_path), pickle.loads(pickle.dumps(model))
-    assert_array_equal(reopened.score_samples(FRAME[:20]), model.score_samples(FRAME[:20]))
-    pd.testing.assert_frame_equal(reopened.sample(5), model.sample(5))
-    assert_allclose(*(m.partial_fit(FRAME).transform(FRAME[:20]) for m in (reopened, twin)))
+    assert_array_equal(scores_of(reopened, FRAME[:20]), scores_of(model, FRAME[:20]))
+    if hasattr(model, "sample"):
+        pd.testing.assert_frame_equal(reopened.sample(5), model.sample(5))
+    assert_allclose(*(trained_on(m, FRAME).transform(FRAME[:20]) for m in (reopened, twin)))
 
 
 def test_a_pickle_names_no_inner_class(model):
@@ -53,11 +65,14 @@ def test_a_later_format_is_refused(model):
         type(model)().__setstate__(model.__getstate__() | {"format_version": 99})
 
 
+@pytest.mark.parametrize("model", [*ESTIMATORS, *DEEP, RBMClassifier], indirect=True)
 def test_fitted_attributes_rebuild_the_model(model):
     names = ["components", "intercept_visible", "intercept_hidden"]
     if isinstance(model, BoltzmannMachine):
         names += ["visible_couplings", "hidden_couplings"]
-    if isinstance(model, SigmoidBeliefNetwork):
+    if isinstance(model, RBMClassifier):
+        names += ["class_components", "intercept_class"]
+    if hasattr(model, "coefs_"):
         names = ["coefs", "intercepts"]
     names += ["visible_units", "categories", "visible_location", "visible_scale"]
     rebuilt = type(model).from_parameters(**{name: getattr(model, f"{name}_") for name in names})
@@ -73,6 +88,6 @@ def test_models_saved_by_each_release_still_work(path):
     model, cells, features, scores = pickle.loads(path.read_bytes())
     rows = pd.DataFrame(cells, columns=model.feature_names_in_)
     assert_allclose(model.transform(rows), features, atol=1e-6)
-    assert_allclose(model.score_samples(rows), scores, atol=1e-6)
-    assert model.sample(2).columns.equals(rows.columns)
-    assert not np.allclose(model.partial_fit(rows).transform(rows), features)
+    assert_allclose(scores_of(model, rows), scores, atol=1e-6)
+    assert not hasattr(model, "sample") or model.sample(2).columns.equals(rows.columns)
+    assert not np.allclose(trained_on(model, rows).transform(rows), features)

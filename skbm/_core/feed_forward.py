@@ -20,7 +20,8 @@ class FeedForward:
 
     def fields(self, visible: Array) -> list[Array]:
         """Return the field on each layer above the visible one."""
-        fields, below = [], filled(self.filler, visible, self.rates[:2])
+        fields: list[Array] = []
+        below = filled(self.filler, visible, self.rates[:2])
         for layer, coef in enumerate(self.network.coefs, start=1):
             below = self.network.units[layer - 1].mean(fields[-1]) if fields else below
             field = ops.matmul(below, coef)

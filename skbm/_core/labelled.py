@@ -62,7 +62,7 @@ class Labelled(Contrastive):
         if not self._discriminative or len(self._one_hot) == 1:
             return [Gradient(0, factors, weights)]
         rows, rivals, doubts = self._rivals(np.flatnonzero(is_labelled))
-        doubts *= self._discriminative / max(1, is_labelled.sum())
+        doubts *= self._discriminative / max(1, int(is_labelled.sum()))
         weights[rows] += doubts
         field = self._field[rows] + self.network.couplings[1, 2].T[rivals]
         extra = [self._data[0][rows], self.network.units[1].mean(field), self._one_hot[rivals]]

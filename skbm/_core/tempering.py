@@ -113,7 +113,8 @@ def _draw_part(
         bar.advance()
     # About the time between two fresh states reaching the cold rung.
     spacing = int(min(2 + 4 * ladder.barrier, _MAX_SWEEPS_BETWEEN_DRAWS))
-    rows, found = [], []
+    rows: list[Array] = []
+    found = []
     for _ in range(_PATIENCE * (1 + n_samples // n_chains)):
         for _ in range(spacing):
             ladder.step(path, source)

@@ -8,7 +8,7 @@ from skbm._data.tables import Table
 from skbm.units import Bernoulli, Categorical, Gaussian, Spin, Units
 
 KINDS = ("bernoulli", "spin", "gaussian", "categorical")
-_NAMES = dict(zip((Bernoulli, Spin, Gaussian, Categorical), KINDS, strict=True))
+_NAMES: dict[type, str] = dict(zip((Bernoulli, Spin, Gaussian, Categorical), KINDS, strict=True))
 
 
 def declared_kinds(visible_units: Any, table: Table) -> tuple[list[Any], dict[int, int]]:

@@ -33,7 +33,7 @@ class AveragingTrainer(Trainer):
         self._estimator.n_features_in_ = len(job.encoding.columns)
         self._job, self._plan = job, plan
         # Only the first resumes the chains, which the others would merely duplicate.
-        self._memories = [job.memory, *({} for _ in range(n_replicas - 1))]
+        self._memories: Any = [job.memory, *({} for _ in range(n_replicas - 1))]
         self._n_steps = self._n_turns = 0
 
     def round_length(self, n_updates: int) -> int:

@@ -56,7 +56,7 @@ class Generative(Features, Trainable):
             )
         layer = min(self._output_layers(), default=0)
         hidden = hidden[:, : len(self._rates[layer])]
-        values = self._generative_inference(hidden.dtype).expected_visible(layer, ops.put(hidden))
+        values = self._inference(hidden.dtype).expected_visible(layer, ops.put(hidden))
         encoding = self._encoding
         columns = encoding.decode(values, commit=False).astype(hidden.dtype, copy=False)
         return write_rows(columns, encoding.labels, self._layout, as_fitted=False)

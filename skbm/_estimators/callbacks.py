@@ -49,8 +49,8 @@ class EpochTasks:
     def _fitted(self) -> dict[str, Any]:
         """Return the attributes of a model that stopped now, leaving the run undisturbed."""
         twin, job = copy(self._estimator), self._job
-        state = deepcopy({"networks": job.networks, "memory": job.memory})
-        twin._commit(replace(job, source=Noise(0), **state))
+        networks, memory = deepcopy((job.networks, job.memory))
+        twin._commit(replace(job, source=Noise(0), networks=networks, memory=memory))
         return vars(twin)
 
     def reach(self, n_ended: int) -> None:

@@ -8,6 +8,7 @@ from skbm._estimators.docs import shared_docs
 from skbm._estimators.given import given_encoding, given_stack, n_components_of
 from skbm._estimators.job import Job
 from skbm._estimators.parameters import FLAG, LAYER_SIZES, RULES, integer, one_of
+from skbm._estimators.plan import Plan
 from skbm._estimators.stacking import pretrain
 from skbm._estimators.undirected import Undirected
 from skbm.units import Bernoulli
@@ -30,10 +31,11 @@ class DeepBoltzmannMachine(Undirected):
     n_components : int or tuple of int, default=(256, 128)
         Units in each hidden layer, nearest the data first.
     {visible_units}
-    pretrain : bool, default=False
+    pretrain : bool, default=True
         First train each layer as a restricted machine, for `n_iter` epochs of its own.
+        `partial_fit` never does.
     {model_moments}
-    inference : {"mean-field", "gibbs"}, default="mean-field"
+    inference : {"gibbs", "mean-field"}, default="gibbs"
         Where the data moments of complete rows come from. Rows with missing cells always
         use Gibbs sampling.
     n_mean_field_iter : int, default=20
@@ -80,9 +82,9 @@ class DeepBoltzmannMachine(Undirected):
         n_components: int | tuple[int, ...] = (256, 128),
         *,
         visible_units: Any = "auto",
-        pretrain: bool = False,
+        pretrain: bool = True,
         algorithm: str = "pcd",
-        inference: str = "mean-field",
+        inference: str = "gibbs",
         n_mean_field_iter: int = 20,
         n_gibbs_steps: int | str = "auto",
         n_chains: int | str = "auto",
@@ -136,14 +138,19 @@ class DeepBoltzmannMachine(Undirected):
         params = {"n_components": n_components_of(network), **params}
         return cls(**params, visible_units=visible_units)._adopt(encoding, [network])
 
+    def _is_pretrained(self, job: Job) -> bool:
+        return self.pretrain and len(self._feature_sizes()) > 1 and not job.partial
+
+    def _usual_rate(self, job: Job, plan: Plan) -> float:
+        return super()._usual_rate(job, plan) * (_CAUTION if self._is_pretrained(job) else 1)
+
     def _start_from_data(self, job: Job) -> None:
-        if not self.pretrain:
+        if not self._is_pretrained(job):
             return
         machines: list[Network] = []
         network, rates = job.networks[0], job.rates
         try:
             pretrain(self, job, machines)
-            job.caution *= _CAUTION
         finally:
             for low, machine in enumerate(machines):
                 (coupling,), share = machine.coefs, _UPPER_SHARE if low else 1.0

@@ -257,7 +257,9 @@ def _add_guesses(job: Job, numbers: Array, classes: Array, unlabelled: Array) ->
 
     Each takes the place of a row of its class, so that no class grows on its own guesses.
     """
-    network = FeedForward(*job.networks, [job.rates[0] * job.gain, *job.rates[1:]])
+    network = FeedForward(
+        job.networks[0], job.networks[1], [job.rates[0] * job.gain, *job.rates[1:]]
+    )
     odds = np.asarray(network.hidden_means(job.encoded(unlabelled) * job.gain)[-1])
     for label, confidence in enumerate(odds.T):
         places = np.flatnonzero(classes == label)

@@ -43,18 +43,17 @@ class Lifted(Encoding):
 def layer_job(job: Job, upward: list[Network], machine: Network, memory: dict[Any, Any]) -> Job:
     """Return the job of training `machine` on the layer that `upward` leads to."""
     depth = len(upward)
-    shared = {"networks": [machine], "rates": job.rates[depth : depth + 2], "memory": memory}
-    if not upward:
-        return replace(job, **shared)
-    gain = np.ones(machine.units[0].width, np.float32)
-    return replace(job, encoding=Lifted(job, upward), gain=gain, **shared)
+    stage = replace(job, networks=[machine], rates=job.rates[depth : depth + 2], memory=memory)
+    if upward:
+        stage.encoding, stage.gain = Lifted(job, upward), np.ones(len(stage.rates[0]), np.float32)
+    return stage
 
 
 def layer_model(estimator: Any, width: Any) -> RestrictedBoltzmannMachine:
     """Return a restricted machine that trains with the estimator's settings."""
     model = RestrictedBoltzmannMachine(width)
     names = vars(model).keys() & vars(estimator).keys() - {"n_components"}
-    vars(model).update({name: getattr(estimator, name) for name in names})
+    model.__dict__.update({name: getattr(estimator, name) for name in names})
     model._seed, model.history_, model.n_iter_ = estimator._seed, [], 0
     return model
 
