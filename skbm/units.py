@@ -112,6 +112,17 @@ class Units(ABC):
         return np.bincount(self.variables)
 
     @cached_property
+    def level_table(self) -> tuple[Array, Array]:
+        """For each variable and level, the one unit that it sets and the value that it sets."""
+        shape = len(self.starts), self.n_levels.max()
+        places, values = np.zeros(shape, int), np.zeros(shape)
+        for variable in np.flatnonzero(~self.continuous[self.starts]).tolist():
+            levels = self.levels(variable)
+            places[variable, : len(levels)] = self.starts[variable] + levels.argmax(axis=1)
+            values[variable, : len(levels)] = levels.max(axis=1)
+        return places, values
+
+    @cached_property
     def blocks(self) -> list[tuple[slice, "Units"]]:
         """Short runs of whole variables, in order, for a sequential sweep."""
         _, first = np.unique(self.starts // _SWEEP_BLOCK, return_index=True)

@@ -16,7 +16,11 @@ from skbm._estimators.history import Recorder
 X, y = clustered_bits()
 every_estimator = pytest.mark.parametrize(
     "model",
-    [*map(quick, [*ESTIMATORS, *CLASSIFIERS]), *(quick(kind, (6, 4)) for kind in DEEP)],
+    [
+        *map(quick, [*ESTIMATORS, CLASSIFIERS[0]]),
+        *(quick(kind, (6, 4)) for kind in DEEP),
+        quick(CLASSIFIERS[1], n_fine_tune_iter=20),
+    ],
     ids=lambda model: type(model).__name__,
 )
 
@@ -93,7 +97,10 @@ def test_a_scoring_monitor_sees_the_score_rise_and_leaves_the_fit_alone():
 @pytest.mark.parametrize("stage", ["Pretraining layer 2", ""])
 @pytest.mark.parametrize("kind", [*DEEP, CLASSIFIERS[1]])
 def test_a_deep_model_resumes_after_ctrl_c(kind, stage, monkeypatch):
-    model, record = quick(kind, (8, 6), n_iter=60, n_gibbs_steps=3), Recorder.__call__
+    model, record = (
+        quick(kind, (8, 6), n_iter=60, n_gibbs_steps=3, early_stopping=False),
+        Recorder.__call__,
+    )
 
     def interrupted(recorder, n_updates, *rest):
         if n_updates > 40 and recorder._tasks._job.stage == stage:

@@ -1,13 +1,14 @@
 """Exact sums over the states of small models."""
 
 from collections.abc import Iterator, Sequence
+from math import prod
 
 import numpy as np
 
 from skbm._core import ops
 from skbm._core.network import Network, Selection, States
 from skbm._core.ops import Array
-from skbm._core.particles import Particles
+from skbm._core.particles import Particles, by_row
 from skbm.units import Units
 
 
@@ -79,14 +80,22 @@ class Enumeration:
             plans.append((Grid(network.units, listed, network.dtype), summed))
         self.grid, self.summed = min(plans, key=lambda plan: plan[0].log2_size)
 
+    @property
+    def size(self) -> int:
+        return self.grid.size
+
     def particles(self, numbers: Array, observed: Array) -> Particles:
         """Return the numbered states around each row's `observed` cells, with weights."""
-        network, states = self.network, self.grid.states(numbers[None])
+        states = self.grid.states(numbers[None])
         states[0] = states[0] + np.where(np.isnan(observed), 0, observed)[:, None]
+        return self.weighed(states)
+
+    def weighed(self, states: States) -> Particles:
+        network = self.network
         interactions = network.interactions(states, self.summed)
         log_weights = network.log_weight(states, self.summed, interactions)
         return Particles(
-            np.broadcast_to(log_weights, (len(observed), len(numbers))),
+            np.broadcast_to(log_weights, (len(states[0]), max(state.shape[1] for state in states))),
             states,
             network.units,
             self.summed,
@@ -103,3 +112,37 @@ class Enumeration:
         nothing = np.zeros((1, self.network.units[0].width), self.network.dtype)
         totals = [ops.log_sum_exp(chunk[0]) for chunk in self.log_weights(nothing)]
         return float(ops.log_sum_exp(np.array(totals)))
+
+
+class HoleEnumeration:
+    """An enumeration for complete rows, extended over each row's own discrete holes.
+
+    Rows can share it if their holes have the same numbers of levels, wherever they lie.
+    """
+
+    def __init__(self, complete: Enumeration, n_levels: Array) -> None:
+        self._complete, self._n_levels = complete, n_levels.tolist()
+        self.size = complete.size * prod(self._n_levels)
+
+    @classmethod
+    def groups(cls, complete: Enumeration, holes: Array) -> list[tuple[Array, "HoleEnumeration"]]:
+        """Group rows by their holes, which are flagged as (rows, variables)."""
+        levels, kinds = np.unique(complete.network.units[0].n_levels, return_inverse=True)
+        counts = holes @ np.eye(len(levels))[kinds]
+        return [
+            (rows, cls(complete, levels.repeat(each.astype(int)))) for rows, each in by_row(counts)
+        ]
+
+    def particles(self, numbers: Array, observed: Array) -> Particles:
+        units, observed = self._complete.network.units[0], np.asarray(observed)
+        variables = np.nonzero(np.isnan(observed[:, units.starts]))[1].reshape(len(observed), -1)
+        order = units.n_levels[variables].argsort(axis=1, kind="stable")
+        *digits, rest = np.unravel_index(numbers, (*self._n_levels, self._complete.size))
+        visible = np.nan_to_num(observed)[:, None].repeat(len(numbers), axis=1)
+        rows, (places, values) = np.arange(len(observed))[:, None], units.level_table
+        for variable, digit in zip(np.take_along_axis(variables, order, 1).T, digits, strict=True):
+            at = variable[:, None], digit
+            visible[rows, np.arange(len(numbers)), places[at]] = values[at]
+        return self._complete.weighed(
+            [ops.put(visible), *self._complete.grid.states(rest[None])[1:]]
+        )

@@ -91,7 +91,7 @@ class Contrastive(Objective):
                 network.couplings,
                 dict(enumerate(rates)),
                 {layer: network.units[layer].span * self._slowing(layer) for layer in layers},
-                ops.put(masks),
+                ops.put({pair: mask.astype(np.float32) for pair, mask in masks.items()}),
             )
         ]
         n_chains = batch_size if settings.algorithm == "cd" else settings.n_chains

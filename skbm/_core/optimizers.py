@@ -68,7 +68,6 @@ class Optimizer:
         ]
         self._dampers: dict[int, tuple[Array, Array]] = memory.setdefault("dampers", {})
         self._preconditioned = {*self._inverse_spans, *(self.centres if self._whitens else ())}
-        self._bias_gain = np.array(_BIAS_GAIN if self._whitens else 1, np.float32)
         self._restraint = 1.0
         #: The most of the rate that whitened steps may use.
         self.ceiling = 1.0
@@ -80,8 +79,9 @@ class Optimizer:
         for at, centre in centres.items():
             factors[at] = factors[at] - centre
         for pair in self._dense:
-            gradient = factors[pair[0]].T @ (factors[pair[1]] * weights[:, None])
-            self._move(pair, self._direction(pair, gradient) * rate)
+            gradient = ops.matmul(factors[pair[0]].T, factors[pair[1]] * weights[:, None])
+            direction = self._direction(pair, gradient)
+            self._move(pair, np.multiply(direction, rate, direction))
         if self._adapts:
             for at, bias in biases.items():
                 bias += rate * self._adam(at, weights @ factors[at]) / self.group.spans[at]
@@ -90,15 +90,17 @@ class Optimizer:
         for at in self._preconditioned:
             factors[at] = self._precondition(at, factors[at])
         weights = weights * rate
-        shares = dict.fromkeys(biases, self._bias_gain)
+        # Each bias moves by its own gradient, less what keeps its field at the centres in place.
+        shares = dict.fromkeys(biases, weights * _BIAS_GAIN if self._whitens else weights)
         for left, right, coupling, scratch in self._factored:
-            coupling += ops.matmul(factors[left].T, factors[right] * weights[:, None], scratch)
+            weighted = factors[right] * weights[:, None]
+            coupling += ops.matmul(factors[left].T, weighted, scratch)
             if right in centres and left in biases:
-                shares[left] = shares[left] - factors[right].dot(centres[right])
+                shares[left] = shares[left] - weighted.dot(centres[right])
             if left in centres and right in biases:
-                shares[right] = shares[right] - factors[left].dot(centres[left])
+                shares[right] = shares[right] - weights * factors[left].dot(centres[left])
         for at, bias in biases.items():
-            bias += (weights * shares[at]).dot(factors[at])
+            bias += shares[at].dot(factors[at])
 
     def observe(self, factors: list[Array]) -> None:
         """Follow the mean of each state factor, and its leading directions."""
@@ -155,11 +157,14 @@ class Optimizer:
         if not self._adapts:
             gradient = self._precondition(left, self._precondition(right, gradient).T).T
         else:
-            gradient = self._adam(pair, gradient, learn) * self._inverse_spans.get(right, 1)
-            gradient *= np.reshape(self._inverse_spans.get(left, 1), (-1, 1))
+            gradient = self._adam(pair, gradient, learn)
+            for at, shape in ((left, (-1, 1)), (right, -1)):
+                if at in self._inverse_spans:
+                    gradient *= self._inverse_spans[at].reshape(shape)
         if left == right:
-            gradient = (gradient + gradient.T) * (_LATERAL_GAIN / 2)
-        return gradient if mask is None else gradient * mask
+            gradient = gradient + gradient.T
+            gradient *= _LATERAL_GAIN / 2
+        return gradient if mask is None else np.multiply(gradient, mask, gradient)
 
     def _move(self, pair: Pair, change: Array) -> None:
         """Change a coupling, and the biases so that fields at the centres stay put."""
@@ -180,9 +185,11 @@ class Optimizer:
             count += 1
             self.memory[f"adam {key}"] = (count, mean, square)
             # Means over all steps so far, until there are enough for the running ones.
-            square += (gradient * gradient - square) * max(1 / count, 1 - _ADAM_MEMORY)
-            mean += (gradient - mean) * max(1 / count, 1 - self._momentum)
-        return (mean if learn else gradient) / (np.sqrt(square) + _ADAM_EPSILON)
+            _blend(square, gradient * gradient, max(1 / count, 1 - _ADAM_MEMORY))
+            _blend(mean, gradient, max(1 / count, 1 - self._momentum))
+        scale = np.sqrt(square)
+        scale += _ADAM_EPSILON
+        return np.divide(mean if learn else gradient, scale, scale)
 
     def _track(self, at: int, centred: Array, share: float) -> None:
         """Take one step of subspace iteration on the running covariance."""
@@ -204,3 +211,10 @@ class Optimizer:
         floor = max(_FLOOR, variances[0]) if len(variances) == _RANK else _FLOOR
         damping = np.ascontiguousarray((basis * (variances / (variances + floor))).T)
         self._dampers[at] = ops.put((basis, damping))
+
+
+def _blend(mean: Array, new: Array, share: float) -> None:
+    """Move a running mean toward `new`, which is used up."""
+    new -= mean
+    new *= share
+    mean += new

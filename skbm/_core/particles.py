@@ -60,9 +60,12 @@ def by_pattern(missing: Array) -> list[tuple[Array, Array]]:
     missing = np.asarray(missing)
     if not missing.any():
         return [(np.arange(len(missing)), missing[0])]
-    _, first, group = np.unique(
-        np.packbits(missing, axis=1), axis=0, return_index=True, return_inverse=True
-    )
+    return [(rows, missing[rows[0]]) for rows, _ in by_row(np.packbits(missing, axis=1))]
+
+
+def by_row(keys: Array) -> list[tuple[Array, Array]]:
+    """Group equal rows, as (row numbers, row) pairs."""
+    distinct, group = np.unique(keys, axis=0, return_inverse=True)
     order = np.argsort(group.ravel(), kind="stable")
     groups = np.split(order, np.bincount(group.ravel()).cumsum()[:-1])
-    return list(zip(groups, missing[first], strict=True))
+    return list(zip(groups, distinct, strict=False))

@@ -18,6 +18,7 @@ def pseudo_likelihood(machine: Machine, visible: Array) -> Array:
     joint = log_totals(machine.particles(visible), len(visible))
     restricted = list(network.couplings) == [(0, 1)]
     field = network.given(visible).biases[1]
+    as_it_is = ops.row_sum(network.units[1].log_normalizer(field))
     for variable, (start, size) in enumerate(zip(units.starts, units.sizes, strict=True)):
         own = slice(start, start + size)
         if restricted and not units.continuous[start]:
@@ -26,7 +27,7 @@ def pseudo_likelihood(machine: Machine, visible: Array) -> Array:
             shifted = field[:, None] + ops.matmul(changes, network.couplings[0, 1][own])
             hidden = network.units[1]
             gains = ops.row_sum(hidden.log_normalizer(shifted)) + changes @ network.biases[0][own]
-            total += ops.row_sum(hidden.log_normalizer(field)) - ops.log_sum_exp(gains)
+            total += as_it_is - ops.log_sum_exp(gains)
         else:
             without = visible.copy()
             without[:, own] = np.nan

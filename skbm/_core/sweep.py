@@ -1,5 +1,6 @@
 """The one sweep behind Gibbs sampling, mean field and autoregressive sampling."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -46,9 +47,14 @@ def update(
             None if noise is None else noise[..., block].copy(),
             state[..., block].copy(),
             mask if mask is True else mask[..., block],
-            np.triu(lateral[block, block], 1),
+            lateral[block, block] * _above_diagonal(block_units.width),
             beta,
         )
+
+
+@lru_cache(64)
+def _above_diagonal(width: int) -> Array:
+    return np.triu(np.ones((width, width), np.float32), 1)
 
 
 def _take_turns(

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from skbm._core import ops, tempering
 from skbm._core.annealing import Path
 from skbm._core.basins import Basins
-from skbm._core.enumeration import Enumeration
+from skbm._core.enumeration import Enumeration, HoleEnumeration
 from skbm._core.mean_field import mean_field
 from skbm._core.network import Network, Selection, States
 from skbm._core.ops import Array, Noise
@@ -125,22 +126,41 @@ class Machine:
                 noise = source or Noise(self.seed, shared=True)
                 yield group[block], self._annealed(visible[group[block]], n_draws, noise)
 
-    def _plans(self, visible: Array) -> tuple[list[tuple[Array, Enumeration]], Array]:
+    def _plans(self, visible: Array) -> tuple[list[tuple[Array, Any]], Array]:
         """Split rows into groups with a cheap exact sum, and the rest."""
-        plans, too_large = [], np.ones(len(visible), bool)
-        for rows, pattern in by_pattern(np.isnan(visible)):
-            plan = Enumeration(self.network, pattern if pattern.any() else None)
+        network, missing = self.network, np.asarray(np.isnan(visible))
+        units, complete = network.units[0], Enumeration(network, None)
+        holes = missing[:, units.starts]
+        is_cheap = complete.grid.log2_size == 0 or complete.grid.fits(LOG2_CELLS_PER_ROW)
+        left = holes.any(axis=1) | (not is_cheap)
+        plans: list[tuple[Array, Any]] = [(np.flatnonzero(~left), complete)] if is_cheap else []
+        if not left.any():
+            return plans, np.flatnonzero(left)
+        log2_sizes = holes @ np.where(units.continuous[units.starts], 99, np.log2(units.n_levels))
+        log2_cells = log2_sizes + complete.grid.log2_size + np.log2(network.width)
+        listed = np.flatnonzero(left & (log2_cells <= LOG2_CELLS_PER_ROW))
+        plans += [
+            (listed[at], plan) for at, plan in HoleEnumeration.groups(complete, holes[listed])
+        ]
+        left[listed] = False
+        # Otherwise the holes may sum out, given each state of the layer above them.
+        rest = np.flatnonzero(left)
+        first_width = sum(units.width for units in network.units[1:2])
+        if not len(rest) or first_width > LOG2_CELLS_PER_ROW:
+            return plans, rest
+        for at, pattern in by_pattern(missing[rest]):
+            plan = Enumeration(network, pattern if pattern.any() else None)
             if plan.grid.log2_size == 0 or plan.grid.fits(LOG2_CELLS_PER_ROW):
-                plans.append((rows, plan))
-                too_large[rows] = False
-        return plans, np.flatnonzero(too_large)
+                plans.append((rest[at], plan))
+                left[rest[at]] = False
+        return plans, np.flatnonzero(left)
 
     def _enumerated(
-        self, visible: Array, plans: list[tuple[Array, Enumeration]]
+        self, visible: Array, plans: list[tuple[Array, Any]]
     ) -> Iterator[tuple[Array, Particles]]:
         for rows, plan in plans:
-            for block in ops.blocks(len(rows), plan.grid.size * self.network.width):
-                yield rows[block], plan.particles(np.arange(plan.grid.size), visible[rows[block]])
+            for block in ops.blocks(len(rows), plan.size * self.network.width):
+                yield rows[block], plan.particles(np.arange(plan.size), visible[rows[block]])
 
     def _annealed(self, visible: Array, n_draws: int, source: Noise) -> Particles:
         """Importance-sample each row's posterior, annealing from its mean field."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -142,6 +142,7 @@ def gaussian_column(
     )
 
 
+@lru_cache(64)
 def binary_column(column: Column, off: float, on: float) -> Column:
     kind = "spin" if (off, on) == (-1, 1) else "bernoulli"
     location, scale = (0.0, 1.0) if kind == "spin" else (off, on - off)

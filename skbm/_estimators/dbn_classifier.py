@@ -17,13 +17,14 @@ from skbm._estimators.docs import shared_docs
 from skbm._estimators.history import Recorder
 from skbm._estimators.job import Job
 from skbm._estimators.parameters import AUTO, LAYER_SIZES, POSITIVE, RULES, integer, number, one_of
+from skbm._estimators.plan import is_fixed_run
 from skbm._estimators.stacking import layer_model, pretrain
 from skbm.units import Bernoulli, Categorical, Units
 
 _BATCH_SIZE = 128
 #: The rate falls in this many steps, since one MLPClassifier keeps one rate.
 _N_STAGES = 6
-_LEAST_UPDATES, _MOST_EPOCHS = 1500, 30
+_LEAST_UPDATES, _USUAL_EPOCHS = 1500, 30
 _CHUNK_CELLS = 2**21
 _ALPHA = 1e-3
 _DROPOUT, _WIDE = 0.2, 25
@@ -45,8 +46,8 @@ class DeepBeliefClassifier(Classifying):
         Units in each hidden layer, nearest the data first.
     {visible_units}
     n_fine_tune_iter : int or "auto", default="auto"
-        Epochs of backpropagation. "auto" is `n_iter` if that is an integer, else 30, or
-        more to make 1,500 updates.
+        Epochs of backpropagation. "auto" is `n_iter` if that is an integer, else 30. Unless
+        that integer comes with ``early_stopping=False``, it is raised to make 1,500 updates.
     fine_tune_learning_rate : float, default=0.004
         Adam's first step size, which falls to near zero.
     input_dropout : float or "auto", default="auto"
@@ -150,15 +151,21 @@ class DeepBeliefClassifier(Classifying):
             job.networks[1:] = machines[:1] or job.networks[1:]
         _wake_idle_units(job)
 
+    def _fine_tuning_epochs(self, updates_per_epoch: int) -> int:
+        if self.n_fine_tune_iter != "auto":
+            return self.n_fine_tune_iter
+        if is_fixed_run(vars(self)):
+            return self.n_iter
+        usual = _USUAL_EPOCHS if self.n_iter == "auto" else self.n_iter
+        return max(usual, ceil(_LEAST_UPDATES / updates_per_epoch))
+
     def _train(self, job: Job) -> None:
         if len(self.classes_) == 1:
             return
         rows = job.rows.subset(job.rows.scorable)
         batch_size = min(_BATCH_SIZE, rows.epoch_size)
         per_epoch = ceil(rows.epoch_size / batch_size)
-        n_epochs = self.n_iter if self.n_fine_tune_iter == "auto" else self.n_fine_tune_iter
-        if n_epochs == "auto":
-            n_epochs = max(_MOST_EPOCHS, ceil(_LEAST_UPDATES / per_epoch))
+        n_epochs = self._fine_tuning_epochs(per_epoch)
         take, centre = rows.stream(job.source.rng), job.rates[0] * job.gain
         unlabelled = job.rows.copies - job.rows.scorable
         take_unlabelled = unlabelled.any() and job.rows.subset(unlabelled).stream(job.source.rng)

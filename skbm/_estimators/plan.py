@@ -81,8 +81,12 @@ def gibbs_steps(parameters: Mapping[str, Any]) -> int:
     """Return the Gibbs sweeps an update."""
     if parameters["n_gibbs_steps"] != "auto":
         return parameters["n_gibbs_steps"]
-    fixed_run = parameters["n_iter"] != "auto" and not parameters["early_stopping"]
-    return 1 if fixed_run else _GIBBS_STEPS
+    return 1 if is_fixed_run(parameters) else _GIBBS_STEPS
+
+
+def is_fixed_run(parameters: Mapping[str, Any]) -> bool:
+    """Whether the user asks for exactly so many epochs, on all rows."""
+    return parameters["n_iter"] != "auto" and not parameters["early_stopping"]
 
 
 def _largest_variance(centred: Array) -> float:

@@ -231,6 +231,6 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.empty_like: _unary(torch.empty_like),
     **{
         getattr(np, name): _unary(getattr(torch, name))
-        for name in ("zeros_like", "broadcast_to", "tile", "triu", "nan_to_num")
+        for name in ("zeros_like", "broadcast_to", "tile", "nan_to_num")
     },
 }
