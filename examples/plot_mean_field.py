@@ -3,8 +3,8 @@ Mean field against Gibbs sampling
 =================================
 
 With couplings among hidden units the posterior has no closed form. Mean field treats the units
-as independent. That is accurate while the couplings are weak, and overconfident once they are
-strong. Gibbs sampling has no such bias, at the price of noise.
+as independent. That is accurate while the couplings are weak, but locks onto one mode once they
+are strong. Gibbs sampling has no such bias, at the price of noise in training.
 """
 
 import itertools

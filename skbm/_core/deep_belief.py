@@ -1,6 +1,6 @@
 """A deep belief network: directed layers whose prior is a restricted machine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,9 +12,12 @@ from skbm._core.directed import BeliefNetwork, Draws
 from skbm._core.network import Network, States
 from skbm._core.objectives import Contrastive, Gradient
 from skbm._core.ops import Array, Noise
+from skbm._core.particles import Particles
 from skbm._core.sweep import sweep
 from skbm._core.undirected import Machine
 from skbm._core.wake_sleep import WakeSleep
+
+_N_DRAWS = 100
 
 
 @dataclass
@@ -55,6 +58,11 @@ class DeepBeliefInference(BeliefInference):
     def hidden_means(self, visible: Array) -> States:
         means = super().hidden_means(visible)
         return means + self.top.hidden_means(means[-1])
+
+    def particles(
+        self, visible: Array, n_draws: int | None = None, source: Noise | None = None
+    ) -> Iterator[tuple[Array, Particles]]:
+        return super().particles(visible, n_draws or _N_DRAWS, source)
 
     def _adapted(self, visible: Array, n_draws: int, source: Noise) -> Draws:
         if np.isnan(visible).any():

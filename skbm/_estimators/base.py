@@ -78,8 +78,8 @@ class Generative(Features, Trainable):
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
             Rows.
         n_draws : int, default=None
-            Importance samples a row: by default 32 for undirected models and 500 for
-            directed ones. More tighten the bound.
+            Importance samples a row: by default 32 for undirected models, 500 for a
+            sigmoid belief network and 100 for a deep belief network. More tighten the bound.
 
         Returns
         -------
@@ -155,8 +155,8 @@ class Generative(Features, Trainable):
     ) -> Any:
         """Draw new rows from the model.
 
-        Draws are exact for small models, and for directed ones with nothing given. Larger
-        undirected models use parallel tempering, on a ladder that tunes itself.
+        Draws are exact for small models, and for a sigmoid belief network with nothing given.
+        Others use parallel tempering, on a ladder that tunes itself.
 
         Parameters
         ----------
@@ -167,8 +167,8 @@ class Generative(Features, Trainable):
         random_state : int, RandomState or Generator, default=None
             Seeds the draws. If None, the estimator's `random_state` does.
         n_burn_in : int, default=None
-            Gibbs sweeps before the first draw, where draws are not exact: by default 400
-            for undirected models and 10 for directed ones.
+            Gibbs sweeps before the first draw, where draws are not exact: by default 400,
+            or 10 for a sigmoid belief network.
 
         Returns
         -------
