@@ -17,7 +17,7 @@ from skbm._estimators.model import Model
 
 #: Fewer rows than this would spend their time reading the weights.
 _LEAST_BLOCK_ROWS = 256
-_CELLS, _SLOW_CELLS = 2**20, 2**16
+_CELLS, _LEAST_CELLS, _SLOW_BLOCKS = 2**20, 2**16, 4
 #: Starting joblib costs as much as a few quick blocks.
 _LEAST_SHARED_BLOCKS = 12
 
@@ -56,9 +56,11 @@ class Features(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
         `slow` work gets small blocks, so that even a few rows keep every core busy.
         """
-        width = sum(map(len, self._rates))
-        cells = _SLOW_CELLS if slow else max(_CELLS, min(_LEAST_BLOCK_ROWS * width, 2**23))
-        blocks = ops.blocks(table.values.shape[0], width, cells)
+        width, n_rows = sum(map(len, self._rates)), table.values.shape[0]
+        cells = max(_CELLS, min(_LEAST_BLOCK_ROWS * width, 2**23))
+        if slow:
+            cells = int(np.clip(-(-n_rows // _SLOW_BLOCKS) * width, _LEAST_CELLS, cells // 4))
+        blocks = ops.blocks(n_rows, width, cells)
         encode = self._encoding.encode
 
         def task(rows: slice) -> Any:
