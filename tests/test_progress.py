@@ -7,6 +7,7 @@ import pytest
 from helpers import CLASSIFIERS, DEEP, ESTIMATORS, clustered_bits, quick
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 
 from skbm import DeepBeliefNetwork, RestrictedBoltzmannMachine
@@ -112,3 +113,14 @@ def test_a_deep_model_resumes_after_ctrl_c(kind, stage, monkeypatch):
         model.fit(X, y)
     before = model.score(X, y)
     assert model.set_params(warm_start=True).fit(X, y).score(X, y) > before
+
+
+def test_ctrl_c_inside_backpropagation_is_not_swallowed(monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    model = quick(CLASSIFIERS[1])
+    monkeypatch.setattr(MLPClassifier, "_backprop", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    assert model.predict(X).shape == y.shape

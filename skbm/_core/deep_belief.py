@@ -1,6 +1,6 @@
 """A deep belief network: directed layers whose prior is a restricted machine."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -97,10 +97,8 @@ class UpDown(WakeSleep):
 
     def _top_gradient(self, draws: Draws, as_independent: Gradient) -> Gradient:
         chosen = self.source.choose(draws.log_weights, 1)[:, 0]
-        gradients: Sequence[Gradient] = self.top.gradients(
-            draws.states[-1][np.arange(len(chosen)), chosen], None
-        )
-        return gradients[0]._replace(group=as_independent.group)
+        (gradient,) = self.top.gradients(draws.states[-1][np.arange(len(chosen)), chosen], None)
+        return gradient._replace(group=as_independent.group)
 
     def _dream(self, n_rows: int) -> States:
         return self.network.descend_from(self.top.chains[0], self.source)

@@ -8,7 +8,7 @@ import numpy as np
 from skbm._core import ops
 from skbm._core.network import Network
 from skbm._core.objectives import Contrastive, Gradient
-from skbm._core.ops import Array
+from skbm._core.ops import Array, Noise
 
 #: Rows whose label is less in doubt than this are dropped at random from the second sum.
 _LIGHT = 0.02
@@ -91,6 +91,9 @@ class Labelled(Contrastive):
             classes = np.where(classes < 0, drawn, classes)
         self._data[2][...] = self._one_hot[classes]
 
-    def _advance_chains(self, n_sweeps: int, source: ops.Noise) -> None:
+    def _overhaul_pays(self) -> bool:
+        return self.is_generative and super()._overhaul_pays()
+
+    def _advance_chains(self, n_sweeps: int, source: Noise) -> None:
         if self.is_generative:
             super()._advance_chains(n_sweeps, source)

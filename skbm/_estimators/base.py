@@ -102,7 +102,7 @@ class Generative(Features, Trainable):
         return self._map_rows(table, np.float64, (), scores, self._scores_slowly(table))
 
     def _scores_slowly(self, table: Table) -> bool:
-        """Whether rows take sums over hidden states, to judge by the first few."""
+        """Whether scoring takes sums over states, and so is worth sharing out finely."""
         return True
 
     def _log_weights(self, inference: Inference, n_draws: int | None, values: Array) -> Array:

@@ -1,5 +1,6 @@
 """A pretrained stack, fine-tuned by scikit-learn's backpropagation."""
 
+import warnings
 from dataclasses import replace
 from itertools import pairwise
 from math import ceil
@@ -25,7 +26,7 @@ _BATCH_SIZE = 128
 #: The rate falls in this many steps, since one MLPClassifier keeps one rate.
 _N_STAGES = 6
 _LEAST_UPDATES, _USUAL_EPOCHS = 1500, 30
-_CHUNK_CELLS = 2**21
+_CHUNK_CELLS = 2**23
 _ALPHA = 1e-3
 _DROPOUT, _WIDE = 0.2, 25
 _LEAST_DEVIATION = 1.0
@@ -162,7 +163,7 @@ class DeepBeliefClassifier(Classifying):
     def _train(self, job: Job) -> None:
         if len(self.classes_) == 1:
             return
-        rows = job.rows.subset(job.rows.scorable)
+        rows, network = job.rows.subset(job.rows.scorable), job.networks[0]
         batch_size = min(_BATCH_SIZE, rows.epoch_size)
         per_epoch = ceil(rows.epoch_size / batch_size)
         n_epochs = self._fine_tuning_epochs(per_epoch)
@@ -174,13 +175,13 @@ class DeepBeliefClassifier(Classifying):
             for stage, (start, stop) in enumerate(pairwise(edges)):
                 rate = self.fine_tune_learning_rate * (1 - stage / _N_STAGES) ** 2
                 mlp = self._as_mlp(job, centre, batch_size, rate)
-                for chunk in ops.blocks(stop - start, batch_size * len(centre), _CHUNK_CELLS):
+                for chunk in ops.blocks(stop - start, batch_size * network.width, _CHUNK_CELLS):
                     numbers = take((chunk.stop - chunk.start) * batch_size)
                     classes = rows.targets[numbers]
                     if take_unlabelled and stage >= _FIRST_SELF_TAUGHT_STAGE:
                         _add_guesses(job, numbers, classes, take_unlabelled(len(numbers)))
-                    mlp.partial_fit(self._inputs(job, numbers, centre), classes)
-                    _copy_back(mlp, job.networks[0], centre)
+                    _backpropagate(mlp, self._inputs(job, numbers, centre), classes)
+                    _copy_back(mlp, network, centre)
                     record(start + chunk.stop, rate, None)
 
     def _inputs(self, job: Job, numbers: Array, centre: Array) -> Array:
@@ -214,7 +215,7 @@ class DeepBeliefClassifier(Classifying):
         # One step makes its arrays, which are then overwritten.
         numbers = job.rows.subset(job.rows.scorable).spread(batch_size)
         inputs = self._inputs(job, numbers, centre)
-        mlp.partial_fit(inputs, job.rows.targets[numbers], classes=np.arange(n_classes))
+        _backpropagate(mlp, inputs, job.rows.targets[numbers], classes=np.arange(n_classes))
         coefs, biases = network.coefs, network.biases[1:]
         biases[0] = biases[0] + centre @ coefs[0]
         if n_classes == 2:
@@ -273,6 +274,16 @@ def _add_guesses(job: Job, numbers: Array, classes: Array, unlabelled: Array) ->
         places = job.source.rng.permutation(places)[: int(_MOST_GUESSED * len(places))]
         guesses = unlabelled[confidence > _CONFIDENT][: len(places)]
         numbers[places[: len(guesses)]] = guesses
+
+
+def _backpropagate(mlp: Any, *arguments: Any, **keywords: Any) -> None:
+    """Call `partial_fit`, which turns Ctrl-C into a warning, and turn that back."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Training interrupted")
+        try:
+            mlp.partial_fit(*arguments, **keywords)
+        except UserWarning as warning:
+            raise warning.__context__ or warning from None
 
 
 def _copy_back(mlp: Any, network: Network, centre: Array) -> None:

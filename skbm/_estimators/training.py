@@ -69,6 +69,7 @@ class Trainable(Fittable):
         return rows if isinstance(rows, ClusterRows) else job.stream(rows)
 
     def _aims_at_likelihood(self) -> bool:
+        """Whether a poor likelihood means that training failed."""
         return self.algorithm != "cd"
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -92,9 +93,6 @@ class Trainable(Fittable):
             The updated estimator.
         """
         return self._fit(X, sample_weight, partial=True)
-
-    def _plan(self, job: Job) -> Plan:
-        return Plan.of(vars(self), job.rows, self._default_optimizer(job), job.partial)
 
     def _usual_rate(self, job: Job, plan: Plan) -> float:
         n_hidden = max(self._hidden_sizes(), default=job.sample.shape[1])
@@ -138,7 +136,7 @@ class Trainable(Fittable):
         return Trainer(*arguments)
 
     def _train(self, job: Job) -> None:
-        plan = self._plan(job)
+        plan = Plan.of(vars(self), job.rows, self._default_optimizer(job), job.partial)
         n_epochs = self._n_epochs(job, plan)
         n_updates, done = n_epochs * plan.updates_per_epoch, job.memory.get("n_updates", 0)
         settings = self._settings(job, plan, n_updates)
@@ -156,10 +154,9 @@ class Trainable(Fittable):
         trainer.check_finite()
         self._finish(job, plan)
         bold = plan.optimizer == "whitened" and self._aims_at_likelihood() and not job.partial
-        reckless = self.learning_rate != "auto" and settings.rate > 1.5 * self._usual_rate(
-            job, plan
-        )
-        if trainer.objective.is_generative and (bold or reckless):
+        if not bold and self.learning_rate != "auto":
+            bold = settings.rate > 1.5 * self._usual_rate(job, plan)
+        if bold and trainer.objective.is_generative:
             self._check_likelihood(job, trainer, start)
 
     def _check_likelihood(self, job: Job, trainer: Trainer, start: list[Array] | None) -> None:

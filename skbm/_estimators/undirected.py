@@ -21,7 +21,7 @@ class Undirected(TrainableMachine, Normalised):
     def _scores_slowly(self, table: Table) -> bool:
         network = self._networks()[0]
         is_closed_form = network.summable() == list(network.layers[1:])
-        return not is_closed_form or bool(np.isnan(table.dense(slice(20))).any())
+        return not is_closed_form or bool(np.isnan(table.dense(slice(5))).any())
 
     def _machine(self) -> Machine:
         return self._generative_inference()
