@@ -1,14 +1,11 @@
 """Scores, posteriors and bounds against brute force."""
 
-import itertools
 
 import numpy as np
 import pytest
 import reference
 from helpers import DIRECTED, UNDIRECTED, estimator_of, tiny
 from numpy.testing import assert_allclose
-
-from skbm import RestrictedBoltzmannMachine
 
 pytestmark = pytest.mark.parametrize("column_set", reference.COLUMN_SETS)
 every_layout = pytest.mark.parametrize("layout", UNDIRECTED + DIRECTED)
@@ -159,18 +156,3 @@ def test_description_length_less_divergence_is_the_surprise(layout, column_set, 
     assert_allclose(model.description_length(rows) - divergence, -truth.log_prob(rows), atol=1e-7)
     entropy = model.description_length(rows, return_parts=True).entropy
     assert_allclose(entropy, -(q * np.log(q)).sum(axis=1), atol=1e-7)
-
-
-def test_discrete_holes_are_exact_wherever_they_lie_under_a_wide_hidden_layer():
-    columns = [3, "spin", 2, "bernoulli", 3]
-    truth = reference.Machine.random(columns, 3, lateral=False)
-    # Idle units make the hidden layer too wide to list, and change no probability.
-    model = RestrictedBoltzmannMachine.from_parameters(
-        np.vstack([truth.W.T, np.zeros((30, len(truth.a)))]),
-        truth.a,
-        np.append(truth.b, np.zeros(30)),
-        **reference.column_arguments(columns),
-    )
-    patterns = np.array(list(itertools.product([False, True], repeat=5)))
-    rows = np.where(patterns, np.nan, truth.draw(32, np.random.default_rng(0)))
-    assert_allclose(model.score_samples(rows), list(map(truth.log_marginal, rows)), atol=1e-9)

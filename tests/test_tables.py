@@ -1,11 +1,13 @@
 """Frames with text, categories and holes."""
 
 import io
+import itertools
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import reference
 from helpers import ESTIMATORS, animals, clustered_numbers, quick, with_holes
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
@@ -198,3 +200,18 @@ def test_the_imputer_stands_in_a_pipeline():
         BoltzmannImputer(rbm(n_iter=2), sample_posterior=True, random_state=seed) for seed in (0, 1)
     ]
     assert_array_equal(draws[0].fit_transform(X) != draws[1].fit_transform(X), np.isnan(X))
+
+
+def test_discrete_holes_are_exact_wherever_they_lie_under_a_wide_hidden_layer():
+    columns = [3, "spin", 2, "bernoulli", 3]
+    truth = reference.Machine.random(columns, 3, lateral=False)
+    # Idle units make the hidden layer too wide to list, and change no probability.
+    model = RestrictedBoltzmannMachine.from_parameters(
+        np.vstack([truth.W.T, np.zeros((30, len(truth.a)))]),
+        truth.a,
+        np.append(truth.b, np.zeros(30)),
+        **reference.column_arguments(columns),
+    )
+    patterns = np.array(list(itertools.product([False, True], repeat=5)))
+    rows = np.where(patterns, np.nan, truth.draw(32, np.random.default_rng(0)))
+    assert_allclose(model.score_samples(rows), list(map(truth.log_marginal, rows)), atol=1e-9)
