@@ -2,7 +2,12 @@
 
 from common import arguments, cpu_timed, header, likelihood, load_bits, row
 
-from skbm import BoltzmannMachine, RestrictedBoltzmannMachine, SigmoidBeliefNetwork
+from skbm import (
+    BoltzmannMachine,
+    DeepBeliefNetwork,
+    RestrictedBoltzmannMachine,
+    SigmoidBeliefNetwork,
+)
 
 
 def settings(n_iter, weight_decay, l1_penalty):
@@ -18,6 +23,10 @@ def bm(n_components, *run):
     return BoltzmannMachine(n_components, lateral="visible", n_gibbs_steps=5, **settings(*run))
 
 
+def dbn(n_components, *run):
+    return DeepBeliefNetwork(n_components, n_gibbs_steps=5, **settings(*run))
+
+
 def sbn(n_components, *run, k=10):
     return SigmoidBeliefNetwork(
         n_components, autoregressive=True, n_importance_samples=k, **settings(*run)
@@ -29,14 +38,14 @@ def sbn(n_components, *run, k=10):
 SETS = {
     "dna": (-79.66, [sbn(0, 400, 0, l1) for l1 in (2.5e-3, 3.5e-3, 5e-3)]),
     "adult": (-13.12, [sbn(0, 400, 0, 1e-4), sbn(0, 400, 0, 1.5e-4), sbn(10, 400, 0, 1.5e-4)]),
-    "nltcs": (-5.99, [rbm(100, 200, 2e-5, 0), rbm(200, 150, 2e-5, 2e-5)]),
+    "nltcs": (-5.99, [rbm(64, 400, 1e-5, 0, batch_size=400), dbn((30, 30), 60, 2e-5, 0)]),
     "mushrooms": (-9.40, [sbn(20, 800, 0, 2e-4), sbn((40, 10), 800, 0, 1e-4, k=20)]),
     "accidents": (-26.32, [sbn((30, 10), 150, 0, 1e-4)]),
-    "plants": (-12.32, [rbm(500, 100, 5e-5, 0)]),
-    "book": (-33.19, [rbm(200, 60, 2e-4, 8e-5), rbm(200, 60, 4e-4, 1.2e-4)]),
-    "baudio": (-38.67, [rbm(300, 150, 4e-4, 0), rbm(300, 150, 7e-4, 0)]),
-    "nips": (-270.35, [rbm(200, 150, l2, 0, sparsity_target=None) for l2 in (0.02, 0.03, 0.04)]),
-    "jester": (-51.29, [bm(100, 100, 1e-3, 0), bm(100, 100, 2e-3, 0)]),
+    "plants": (-12.32, [rbm(500, 100, 5e-5, 0), dbn((200, 200), 80, 5e-5, 0)]),
+    "book": (-33.19, [dbn((100, 100), 30, 3e-4, 5e-5)]),
+    "baudio": (-38.67, [sbn((60, 20), 100, 3e-4, 1e-4, k=20)]),
+    "nips": (-270.35, [rbm(200, 150, l2, 0, sparsity_target=None) for l2 in (0.04, 0.05, 0.065)]),
+    "jester": (-51.29, [bm(100, 100, 2e-3, 0), dbn((100, 100), 50, 1e-3, 0)]),
     "connect4": (-11.68, [sbn((80, 30), 200, 0, 1e-5, k=20)]),
     "caltech_silhouettes": (-96.40, [sbn((50, 20), 120, 2e-4, 6e-4)]),
     "ocr_letters": (-26.43, [rbm(500, 60, 5e-5, 0, k=10)]),

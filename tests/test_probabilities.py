@@ -1,6 +1,5 @@
 """Scores, posteriors and bounds against brute force."""
 
-
 import numpy as np
 import pytest
 import reference
