@@ -59,12 +59,16 @@ def products_of(function):
     return products(Counter(shapes))
 
 
+def rounded(number):
+    return f"{float(f'{number:.3g}'):,g}"
+
+
 def compare(name, ours, bare, repeats=5, scale=1, **others):
     """Print our time, the fastest peer's, and that of the bare products, in milliseconds."""
     mine, least, *theirs = best_times(ours, bare, *others.values(), repeats=repeats) * 1e3 / scale
     best = int(np.argmin(theirs))
-    peer = f"{theirs[best]:,.4g} ({list(others)[best]})"
-    row(name, f"{mine:,.4g}", peer, f"{theirs[best] / mine:.2f}", f"{least:,.4g}")
+    peer = f"{rounded(theirs[best])} ({list(others)[best]})"
+    row(name, rounded(mine), peer, f"{theirs[best] / mine:.2f}", rounded(least))
 
 
 def compare_header(title):
@@ -207,7 +211,7 @@ def methods(bits, labels):
             with mock.patch.object(type(model), "_log_normalizer", lambda _: 0.0, create=True):
                 bare = products_of(call)
                 (mine,), (least,) = best_times(call, repeats=1), best_times(bare, repeats=1)
-            cells.append(f"{1e3 * mine:,.3g} ({1e3 * least:,.3g})".replace("e+03", "k"))
+            cells.append(f"{rounded(1e3 * mine)} ({rounded(1e3 * least)})")
         row(f"`{method}`, {what}", *cells)
 
 
