@@ -38,5 +38,11 @@ def skip_member(app, what, name, member, skip, options):
     return True if name.endswith(NOT_OURS) or name in ("count", "index") else None
 
 
+def as_plain_text(app, environment, node, text):
+    """The inherited `score` refers to a section of scikit-learn's manual."""
+    return text if node["reftarget"] == "accuracy_score" else None
+
+
 def setup(app):
     app.connect("autodoc-skip-member", skip_member)
+    app.connect("missing-reference", as_plain_text)

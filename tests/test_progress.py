@@ -1,5 +1,6 @@
 """Progress bars, scikit-learn's callbacks and Ctrl-C."""
 
+import inspect
 import sys
 
 import numpy as np
@@ -67,15 +68,12 @@ class StopAfter:
         self.events.append(f"end {context.task_name}")
         return self.events.count("end epoch") >= self.n_epochs
 
-    def _accept_sample_weight(self, hook_name):
-        return False
-
 
 @pytest.mark.parametrize(("stop_after", "n_epochs"), [(2, 2), (99, 20)])
 @every_estimator
 def test_a_callback_sees_each_epoch_and_can_stop_training(model, stop_after, n_epochs):
-    pytest.importorskip("sklearn.callback")
-    callback = StopAfter(stop_after)
+    base = pytest.importorskip("sklearn.callback").FitCallback
+    callback = type("Callback", (StopAfter, base), {})(stop_after)
     model.set_callbacks(callback).fit(X, y).set_callbacks()
     epochs = ["begin epoch", "end epoch"] * n_epochs
     assert callback.events == ["setup", "begin fit", *epochs, "end fit", "teardown"]
@@ -85,10 +83,13 @@ def test_a_callback_sees_each_epoch_and_can_stop_training(model, stop_after, n_e
 
 def test_a_scoring_monitor_sees_the_score_rise_and_leaves_the_fit_alone():
     callback = pytest.importorskip("sklearn.callback")
-    monitor = callback.ScoringMonitor(scoring="accuracy")
+    # scikit-learn 1.10 renamed it.
+    keyword = next(iter(inspect.signature(callback.ScoringMonitor).parameters))
+    monitor = callback.ScoringMonitor(**{keyword: "accuracy"})
     model = quick(CLASSIFIERS[0], n_iter=8).set_callbacks(monitor)
     make_pipeline(model).fit(X, y)
-    scores = [record["accuracy"] for record in monitor.get_logs().data]
+    log = monitor.get_logs()
+    scores = [record["accuracy"] for record in getattr(log, "train_scores", None) or log.data]
     assert len(scores) == 9
     assert min(scores) < 0.5 < model.score(X, y)
     assert scores.count(model.score(X, y)) >= 2

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_consistent_length, validate_data
+from sklearn.utils.validation import assert_all_finite, check_consistent_length, column_or_1d
 
 from skbm._core import ops
 from skbm._core.ops import Array
@@ -54,7 +54,12 @@ class Classifying(ClassifierMixin, Features, Fittable):
         return self._fit(X, sample_weight, partial=False, y=y, X_unlabelled=X_unlabelled)
 
     def _rows(self, X: Any, sample_weight: Any, resume: bool, **labels: Any) -> Rows:
-        y = validate_data(self, y=ops.to_host(labels["y"]), reset=False)
+        if labels["y"] is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        y = column_or_1d(ops.to_host(labels["y"]), warn=True)
+        assert_all_finite(y, input_name="y")
         table = self._read(X, reset=not resume)
         check_consistent_length(range(table.values.shape[0]), y)
         targets = self._class_numbers(y, labels.get("classes"), resume)
