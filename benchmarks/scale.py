@@ -55,13 +55,13 @@ def cluster(train, _, test):
     import dask.array as da
     from distributed import Client, LocalCluster
 
-    header("RBM 500, PCD-3, 10 epochs", "Seconds", "Test log-likelihood (by reverse AIS)")
+    header("RBM 500, PCD-3, 10 epochs", "Test log-likelihood (by reverse AIS)")
     model = RestrictedBoltzmannMachine(500, n_iter=10, n_gibbs_steps=3, **FIXED)
-    row("One process", f"{timed(model.fit, train)[1]:.0f}", likelihood(model, test, 10_000)[1])
+    row("One process", likelihood(model.fit(train), test, 10_000)[1])
     settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
     with LocalCluster(host="127.0.0.1", **settings) as workers, Client(workers):
-        seconds = timed(model.fit, da.from_array(train, chunks=(5000, -1)))[1]
-    row("Two workers, ten blocks", f"{seconds:.0f}", likelihood(model, test, 10_000)[1])
+        model.fit(da.from_array(train, chunks=(5000, -1)))
+    row("Two workers, ten blocks", likelihood(model, test, 10_000)[1])
 
 
 if __name__ == "__main__":

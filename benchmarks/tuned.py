@@ -51,6 +51,8 @@ SETS = {
     "ocr_letters": (-26.43, [rbm(500, 60, 5e-5, 0, k=10)]),
 }
 N_STEPS, N_DRAWS = 8000, 200
+#: Sampled scores are lower bounds. These are close enough to be worth tightening.
+MORE_DRAWS = {"baudio": 2000}
 
 if __name__ == "__main__":
     args = arguments(__doc__, SETS)
@@ -66,7 +68,7 @@ if __name__ == "__main__":
             name,
             ", ".join(f"{score:.2f}" for score in scores),
             f"{best + 1}: {type(model).__name__}",
-            likelihood(model, test, N_STEPS, N_DRAWS)[1],
+            likelihood(model, test, N_STEPS, MORE_DRAWS.get(name, N_DRAWS))[1],
             published,
             f"{seconds:.0f}",
         )

@@ -70,7 +70,7 @@ def test_a_fit_on_sorted_blocks_matches_one_process(client, kind):
 
 
 def test_every_block_counts_toward_the_column_types_and_the_checks(client):
-    X = SORTED.astype(float)
+    X = np.tile(SORTED, 70).astype(float)
     X[1234, 2] = 5
     model = quick(RestrictedBoltzmannMachine, n_iter=1).fit(da.from_array(X, chunks=500))
     assert model.visible_units_[2] == "gaussian"

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass, replace
+from functools import partial
 from math import ceil
 from typing import Any
 
@@ -58,8 +59,8 @@ class ClusterRows(Rows):
 
     def columns_of_blocks(self, visible_units: Any, known: list[Column]) -> list[list[Column]]:
         """Check every block, and describe its columns."""
-        settings = {"visible_units": visible_units, "known": known}
-        return self.client.gather(self.client.map(_columns, self.futures, pure=False, **settings))
+        describe = partial(_columns, visible_units=visible_units, known=known)
+        return _on_each(self.client, describe, self.futures)
 
 
 def cluster_rows(client: Any, X: Any, sample_weight: Any) -> ClusterRows:
@@ -83,7 +84,7 @@ def cluster_rows(client: Any, X: Any, sample_weight: Any) -> ClusterRows:
         hands = [deal(values[at], weights[at], len(members), at) for at in members]
         mixed += [dask.delayed(_shuffled)(parts) for parts in zip(*hands, strict=True)]
     futures = client.compute(mixed)
-    sizes = client.gather(client.map(lambda block: len(block[1]), futures, pure=False))
+    sizes = _on_each(client, lambda block: len(block[1]), futures)
     futures, n_rows = (
         [block for block, size in zip(futures, sizes, strict=True) if size],
         sum(sizes),
@@ -103,6 +104,11 @@ def block_rows(block: Block, skipped: float) -> Rows:
     index = np.arange(len(weights))[min(round(skipped * len(weights)), len(weights) - 1) :]
     unknown, copies = np.full(values.shape[1], np.nan), np.ones(len(index), int)
     return Rows(Table(values), index, weights[index], copies, len(index), unknown, unknown, [])
+
+
+def _on_each(client: Any, function: Any, futures: Any) -> Any:
+    # Arguments travel inside the function: as keywords, Dask would read them as a graph.
+    return client.gather(client.map(function, futures, pure=False))
 
 
 def _joined(parts: Any) -> Block:
@@ -134,7 +140,7 @@ def _part(block: Block, shares: slice) -> Block:
 
 
 def _gathered(client: Any, futures: Any, shares: slice) -> Block:
-    return _joined(client.gather(client.map(_part, futures, pure=False, shares=shares)))
+    return _joined(_on_each(client, partial(_part, shares=shares), futures))
 
 
 def _columns(block: Block, visible_units: Any, known: list[Column]) -> list[Column]:

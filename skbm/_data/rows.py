@@ -44,6 +44,11 @@ class Rows:
         for block in ops.blocks(len(self.index), len(self.low), cells):
             yield self.table.dense(self.index[block]), shares[block]
 
+    @property
+    def n_replicas(self) -> int:
+        """How many copies of a model train on the rows at once."""
+        return 1
+
     def has_holes(self) -> bool:
         return any(np.isnan(block).any() for block, _ in self.blocks())
 

@@ -67,7 +67,9 @@ class Plan:
 
     def automatic_rate(self, rates: dict[str, float], job: Job, n_hidden: int) -> float:
         """Scale the optimiser's usual rate to the batch, and for plain steps to the data."""
-        rate = rates[self.optimizer] * sqrt(min(self.batch_size, self.n_chains, 400) / _BATCH_SIZE)
+        # Averaging replicas lowers the noise as a larger batch does.
+        n_rows = min(self.batch_size, self.n_chains) * job.rows.n_replicas
+        rate = rates[self.optimizer] * sqrt(min(n_rows, 400) / _BATCH_SIZE)
         if self.optimizer == "sgd":
             # Curvature grows with the leading variance, and with the units that feel it.
             variance = _largest_variance(job.centred_sample / job.encoding.units.span)

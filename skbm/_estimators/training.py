@@ -102,7 +102,7 @@ class Trainable(Fittable):
         if job.partial or self.n_iter != "auto":
             return 1 if job.partial else self.n_iter
         discrete = not job.encoding.units.continuous.any()
-        cost = self._update_cost(job, plan) / getattr(job.rows, "n_replicas", 1)
+        cost = self._update_cost(job, plan) / job.rows.n_replicas
         return plan.automatic_epochs(job.rows, cost, discrete)
 
     def _settings(self, job: Job, plan: Plan, n_updates: int) -> Settings:
