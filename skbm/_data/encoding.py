@@ -64,6 +64,8 @@ class Encoding:
             ]
         )
         self.labels = {at: column.labels for at, column in enumerate(columns) if column.labels}
+        #: Whether the data behind the units takes only a few values.
+        self.is_discrete = not self.units.continuous.any()
         self._in_order = np.array_equal(self.source, np.arange(len(columns)))
         self._rescales = bool(self.location.any() or (self.scale != 1).any())
         self._all_bernoulli = bool((kinds == "bernoulli").all())

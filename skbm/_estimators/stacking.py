@@ -27,6 +27,7 @@ class Lifted(Encoding):
         super().__init__([binary_column(Column("bernoulli"), 0, 1)] * upward[-1].units[1].width)
         self._below, self._gain, self._rates = job.encoding, job.gain, job.rates
         self._upward, self._source = upward, job.source
+        self.is_discrete = job.encoding.is_discrete
 
     def draw_from(self, source: Noise) -> None:
         self._source = source

@@ -101,9 +101,8 @@ class Trainable(Fittable):
     def _n_epochs(self, job: Job, plan: Plan) -> int:
         if job.partial or self.n_iter != "auto":
             return 1 if job.partial else self.n_iter
-        discrete = not job.encoding.units.continuous.any()
         cost = self._update_cost(job, plan) / job.rows.n_replicas
-        return plan.automatic_epochs(job.rows, cost, discrete)
+        return plan.automatic_epochs(job.rows, cost, job.encoding.is_discrete)
 
     def _settings(self, job: Job, plan: Plan, n_updates: int) -> Settings:
         automatic = self.learning_rate == "auto"
