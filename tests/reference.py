@@ -243,3 +243,11 @@ def derivative(function, array, symmetric=False):
         result[index] = (above - function()) / 2e-5
         array += nudge
     return result
+
+
+def pseudo_likelihood(model, rows):
+    holes = np.where(np.eye(rows.shape[1]), np.nan, 0)
+    return [
+        sum(model.log_marginal(row) - model.log_marginal(row + hole) for hole in holes)
+        for row in rows
+    ]

@@ -79,6 +79,17 @@ def test_samples(model_class, case, large, conditional, request):
 
 
 @every_case
+@pytest.mark.parametrize("large", [False, True])
+def test_machine_pseudo_likelihood(case, large, request):
+    truth, model = tiny_stack(DeepBoltzmannMachine, case)
+    if large:
+        request.getfixturevalue("as_if_large")
+    rows = data_for(truth)[0]
+    expected = reference.pseudo_likelihood(truth, rows)
+    assert_allclose(model.pseudo_likelihood(rows), expected, atol=0.15 if large else 1e-5)
+
+
+@every_case
 @either_kind
 def test_imputation_gives_the_likeliest_level(model_class, case):
     truth, model = tiny_stack(model_class, case)

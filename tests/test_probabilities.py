@@ -93,12 +93,17 @@ def test_log_partition_free_energy_and_pseudo_likelihood(layout, column_set):
     assert model.log_partition() == (pytest.approx(truth.log_z()), 0, True)
     rows = some_rows(truth)
     assert_allclose(model.free_energy(rows), -truth.log_prob(rows) - truth.log_z(), atol=1e-6)
-    holes = np.where(np.eye(rows.shape[1]), np.nan, 0)
-    expected = [
-        sum(truth.log_marginal(row) - truth.log_marginal(row + hole) for hole in holes)
-        for row in rows
-    ]
-    assert_allclose(model.pseudo_likelihood(rows), expected, atol=1e-5)
+    assert_allclose(
+        model.pseudo_likelihood(rows), reference.pseudo_likelihood(truth, rows), atol=1e-5
+    )
+
+
+@pytest.mark.usefixtures("as_if_large")
+def test_the_sampled_pseudo_likelihood_comes_close(column_set):
+    truth, model = tiny("bm", column_set)
+    rows = some_rows(truth)
+    errors = model.pseudo_likelihood(rows) - reference.pseudo_likelihood(truth, rows)
+    assert abs(errors).mean() < 0.1
 
 
 @pytest.mark.parametrize("layout", UNDIRECTED)

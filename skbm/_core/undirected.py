@@ -182,9 +182,11 @@ class Machine:
         n_steps = int(np.clip(_WORK_PER_ROW / (_N_DRAWS * sweep_cost(network)), 4, 24))
         log_weights = path.log_base_total(states) - np.log(n_draws)
         log_weights = log_weights + path.anneal(states, np.linspace(0, 1, n_steps + 1), source)
-        summed: Selection = dict.fromkeys(network.layers[2::2], True)
-        if (0, 0) not in network.couplings:
-            summed[0] = missing
+        summed: Selection = dict.fromkeys(network.summable(), True)
+        if missing.any():
+            summed = dict.fromkeys(network.layers[2::2], True)
+            if (0, 0) not in network.couplings:
+                summed[0] = missing
         states[0] = np.broadcast_to(states[0], (*log_weights.shape, visible.shape[1]))
         return Particles(
             log_weights, states, network.units, summed, lambda layer: network.field(layer, states)

@@ -56,12 +56,12 @@ class Undirected(TrainableMachine, Normalised):
         """Return, for each row, the sum over its cells of log p(cell | the other cells).
 
         Every discrete cell is tried at each of its levels, so the result is exact wherever
-        `free_energy` is.
+        `free_energy` is, and otherwise importance-sampled.
 
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            Complete rows. A continuous cell is importance-sampled unless the model is small.
+            Complete rows. Continuous cells are slow, and sampled unless the model is small.
 
         Returns
         -------
