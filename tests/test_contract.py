@@ -21,7 +21,7 @@ from skbm._estimators import features
 
 @estimator_checks.parametrize_with_checks(
     [
-        *(estimator(n_iter=3) for estimator in ESTIMATORS),
+        *(estimator(24, n_iter=3) for estimator in ESTIMATORS),
         *(estimator((6, 4), n_iter=3) for estimator in DEEP),
         DeepBoltzmannMachine((4, 3, 2), pretrain=False, inference="mean-field", n_iter=2),
         RBMClassifier(16, n_iter=60, n_gibbs_steps=1),
@@ -48,7 +48,11 @@ def test_estimator_checks_with_every_default(estimator, check):
 
 @pytest.mark.parametrize(
     "estimator",
-    [*map(quick, [*ESTIMATORS, *DEEP, *CLASSIFIERS]), BoltzmannImputer(quick(ESTIMATORS[0]))],
+    [
+        *map(quick, [*ESTIMATORS, *DEEP, RBMClassifier]),
+        quick(DeepBeliefClassifier, n_fine_tune_iter=5),
+        BoltzmannImputer(quick(ESTIMATORS[0])),
+    ],
     ids=repr,
 )
 @pytest.mark.parametrize(

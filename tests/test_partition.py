@@ -81,3 +81,13 @@ def test_training_and_sampling_keep_the_weights_of_separated_modes(params):
         patch.setattr("skbm._core.undirected.LOG2_CELLS_ONCE", -1)
         tempered = model.sample(2000, random_state=0).mean(axis=1) > 0.5
     assert tempered.mean() == pytest.approx(on.mean(), abs=0.04)
+
+
+@pytest.mark.parametrize(("n_columns", "noise"), [(16, 0.05), (40, 0.15)])
+def test_modes_that_chains_cross_only_now_and_then_keep_their_weights(n_columns, noise):
+    rng = np.random.default_rng(0)
+    is_on = rng.random((500, 1)) < 0.8
+    X = is_on ^ (rng.random((500, n_columns)) < noise)
+    for seed in range(2):
+        samples = RestrictedBoltzmannMachine(12, random_state=seed).fit(X).sample(20_000)
+        assert (samples.mean(axis=1) > 0.5).mean() == pytest.approx(is_on.mean(), abs=0.06)

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -24,16 +25,16 @@ def rbm(**params):
     return quick(RestrictedBoltzmannMachine, **{"n_iter": 100, **params})
 
 
-def careful(estimator):
-    if estimator is SigmoidBeliefNetwork:
-        return estimator(random_state=0)
-    return estimator(64, n_iter=200, random_state=0)
+@cache
+def fitted_with_holes(estimator):
+    params = {} if estimator is SigmoidBeliefNetwork else {"n_components": 64, "n_iter": 200}
+    return estimator(random_state=0, **params).fit(with_holes(animals()))
 
 
 @every_estimator
 def test_samples_come_back_as_a_frame_like_the_data(estimator):
     frame = with_holes(animals())
-    model = careful(estimator).fit(frame)
+    model = fitted_with_holes(estimator)
     kinds = ["categorical", "gaussian", "gaussian", "bernoulli", "categorical", "categorical"]
     assert model.visible_units_.tolist() == kinds
     samples = model.sample(1000)
@@ -50,7 +51,7 @@ def test_samples_come_back_as_a_frame_like_the_data(estimator):
 def test_imputation_fills_holes_and_nothing_else(estimator):
     complete = animals().set_axis(np.arange(400)[::-1] * 3)
     frame = with_holes(complete)
-    filled = careful(estimator).fit(frame).impute(frame)
+    filled = fitted_with_holes(estimator).impute(frame)
     assert filled.dtypes.equals(frame.dtypes)
     assert filled.notna().all(axis=None)
     pd.testing.assert_frame_equal(filled.mask(frame.isna()), frame)

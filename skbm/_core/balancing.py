@@ -13,7 +13,7 @@ from skbm._core.ops import Array, Noise
 from skbm._core.optimizers import Group, Optimizer
 from skbm._core.partition import Annealer
 
-_N_CHAINS_EACH, _N_STEPS = 24, 300
+_LEAST_CHAINS_EACH, _LEAST_CHAINS, _N_STEPS = 24, 192, 300
 _NEGLIGIBLE, _LARGE = 0.05, 1.0
 
 
@@ -24,7 +24,7 @@ def balance(basins: Basins, data: States, source: Noise) -> bool:
     """
     counts = np.bincount(basins.locate(data), minlength=len(basins))
     annealer = Annealer(basins, int(source.rng.integers(2**31)))
-    goals = np.arange(len(basins)).repeat(_N_CHAINS_EACH)
+    goals = np.arange(len(basins)).repeat(max(_LEAST_CHAINS_EACH, _LEAST_CHAINS // len(basins)))
     (low, low_error), (high, high_error) = (
         annealer.by_basin(goals, _N_STEPS, reverse) for reverse in (False, True)
     )

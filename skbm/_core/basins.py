@@ -58,14 +58,15 @@ class Basins:
         return cls(network, nothing, rates, variance[None], [], one, centre, one, centre[0] + 1)
 
     @classmethod
-    def find(cls, network: Network, starts: States, observed: Array, source: Noise) -> "Basins":
-        """Cluster chains from `starts`, and merge clusters between which any chain moves.
+    def find(
+        cls, network: Network, starts: States, observed: Array, source: Noise, most_leak: float
+    ) -> "Basins":
+        """Cluster chains from `starts`, and merge clusters that leak more than `most_leak`.
 
         The NaN cells of the (1, units) row `observed` are free; the others are clamped.
         """
         # Imported on use, to keep ``import skbm`` quick.
         from scipy.cluster.vq import kmeans2
-        from scipy.sparse.csgraph import connected_components
 
         states = [ops.put(start).astype(network.dtype) for start in starts]
         np.copyto(states[0], observed, where=~np.isnan(observed), casting="same_kind")
@@ -88,13 +89,14 @@ class Basins:
             centres, labels = kmeans2(points, _MOST_BASINS, minit="++", seed=source.rng)
         used, labels = np.unique(labels, return_inverse=True)
         centres = centres[used].astype(network.dtype)
-        moves = np.zeros((len(centres),) * 2, bool)
+        visits = np.zeros((len(centres),) * 2)
         for _ in range(_N_SWEEPS):
             sweep(network, states, free, source)
-            moves[labels, _nearest(states, centres, scale)] = True
-        n_basins, basin_of_centre = connected_components(moves, directed=False)
-        homes = basin_of_centre[labels]
-        membership = homes == np.arange(n_basins)[:, None]
+            places = np.asarray(_nearest(states, centres, scale))
+            np.add.at(visits, (labels, places), 1)
+        basin_of_centre = _merged(visits, places, most_leak)
+        homes = basin_of_centre[places]
+        membership = basin_of_centre[labels] == np.unique(homes)[:, None]
         counts = membership.sum(axis=1, keepdims=True)
         averaging = membership / counts
         rates = [
@@ -112,6 +114,28 @@ def allot(shares: Array, n_chains: int, least: int) -> Array:
     return np.repeat(
         np.arange(len(shares)), np.maximum(least, (shares * n_chains).round().astype(int))
     )
+
+
+def _merged(visits: Array, occupied: Array, most_leak: float) -> Array:
+    """Return each cluster's basin, from the `visits` that its chains paid to each cluster.
+
+    A basin's leak is its chains' time elsewhere, as a share of what free mixing would give.
+    One that holds no `occupied` cluster is merged too, as it has no member to anneal from.
+    """
+    basin = np.arange(len(visits))
+    while basin.any():
+        membership = np.eye(basin.max() + 1)[basin]
+        flows = membership.T @ visits @ membership
+        shares = flows / flows.sum(axis=1, keepdims=True)
+        np.fill_diagonal(shares, 0)
+        leaks = shares.sum(axis=1) / (1 - flows.sum(axis=0) / flows.sum()).clip(1e-9)
+        leaks[~membership[occupied].any(axis=0)] = np.inf
+        worst = leaks.argmax()
+        if leaks[worst] <= most_leak:
+            break
+        basin[basin == worst] = shares[worst].argmax()
+        basin = np.unique(basin, return_inverse=True)[1]
+    return basin
 
 
 def _missing(observed: Array) -> Any:

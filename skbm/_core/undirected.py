@@ -41,7 +41,7 @@ class Machine:
     anchors: States = field(default_factory=list)
     workers: Workers = field(default_factory=Workers)
 
-    def basins(self, observed: Array | None, source: Noise) -> Basins:
+    def basins(self, observed: Array | None, source: Noise, most_leak: float = 0.0) -> Basins:
         """Survey the states around a row's `observed` cells, or all states."""
         network = self.network.astype(np.float32)
         unconditional = observed is None
@@ -49,7 +49,7 @@ class Machine:
         starts = Path.from_rates(network, self.rates, self.variance).scouts(_SCOUTS, source)
         if self.anchors:
             starts = [np.concatenate(pair) for pair in zip(starts, self.anchors, strict=True)]
-        basins = Basins.find(network, starts, observed, source)
+        basins = Basins.find(network, starts, observed, source, most_leak)
         if len(basins) == 1 and unconditional and self.anchors:
             return replace(
                 basins, rates=[rate[None] for rate in self.rates], variance=self.variance[None]

@@ -19,6 +19,8 @@ from skbm._estimators.plan import Plan, gibbs_steps
 from skbm.units import Bernoulli, Units
 
 _BALANCING_ROWS, _BALANCING_ROUNDS = 2000, 8
+#: Chains that cross between modes only now and then do not keep their weights right.
+_MOST_LEAK = 0.8
 _LEAST_SWEEPS, _AMPLE_CHAIN_SWEEPS = 150, 300_000
 #: Chains stick if they keep this correlation with their start after this many sweeps.
 _STICKY, _STICKY_SWEEPS = 0.5, 25
@@ -137,7 +139,7 @@ class TrainableMachine(Generative):
             machine = self._training_machine(job)
             data = machine.posterior_states(rows, job.source)
             machine.anchors = machine.anchors_from(data, job.memory["chains"])
-            basins = machine.basins(None, job.source)
+            basins = machine.basins(None, job.source, _MOST_LEAK)
             if len(basins) == 1 or not balance(basins, data, job.source):
                 break
         job.anchors = [member[-len(machine.anchors[0]) :] for member in basins.members]
