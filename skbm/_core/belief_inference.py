@@ -43,6 +43,12 @@ class BeliefInference:
     def _blocks(self, n_rows: int, n_draws: int) -> Iterator[slice]:
         return ops.blocks(n_rows, n_draws * self.network.generative.width)
 
+    def _listing_blocks(self, n_rows: int, n_states: int, shared: bool) -> Iterator[slice]:
+        """Complete rows share each listed state's fields, so many more of them fit a block."""
+        if not shared or self.network.autoregression is not None:
+            return self._blocks(n_rows, n_states)
+        return ops.blocks(n_rows, n_states + self.network.generative.width)
+
     def _guessed(self, visible: Array) -> tuple[Array, Array | None]:
         missing = np.isnan(visible)
         if not missing.any():
@@ -83,8 +89,9 @@ class BeliefInference:
             n_iter = _EXACT_MEAN_FIELD_ITER if self._is_tiny else 0
         if not n_iter or not fields:
             return fields
-        n_draws = self._hidden_grid.size if self._is_tiny else MEAN_FIELD_DRAWS
-        for block in self._blocks(len(visible), n_draws):
+        width = self.network.generative.width
+        row_cells = self._hidden_grid.size + width if self._is_tiny else MEAN_FIELD_DRAWS * width
+        for block in ops.blocks(len(visible), row_cells):
             rows, views = guessed[block], [field[block] for field in fields]
             mask = None if missing is None else missing[block]
             if self._is_tiny:
@@ -97,14 +104,23 @@ class BeliefInference:
     def _exact_mean_field(
         self, visible: Array, missing: Array | None, fields: list[Array], n_iter: int
     ) -> None:
-        """Mean field with its expectations summed over every hidden state."""
-        hidden = self._all_hidden()
-        log_joint = np.add.reduce(np.broadcast_arrays(*self._log_terms(visible, missing, hidden)))
+        """Mean field with its expectations summed over every hidden state.
+
+        While one half of the units take their turns, the other half is summed out once.
+        """
+        hidden, parts = self._all_hidden(), []
+        for block in self._listing_blocks(len(visible), hidden[0].shape[1], missing is None):
+            mask = None if missing is None else missing[block]
+            parts.append(sum(self._log_terms(visible[block], mask, hidden)))
         bits, log_odds = np.concatenate(hidden, axis=-1)[0], np.concatenate(fields, axis=1)
+        middle = bits.shape[1] // 2
+        # The first units change fastest along the listed states.
+        log_joint = np.concatenate(parts).reshape(len(visible), -1, 2**middle)
+        low = log_odds[:, :middle], bits[: 2**middle, :middle]
+        high = log_odds[:, middle:], bits[:: 2**middle, middle:]
         for _ in range(n_iter):
-            for unit, column in enumerate(bits.T):
-                log_odds[:, unit] = 0
-                log_odds[:, unit] = (ops.softmax(log_odds @ bits.T) * log_joint) @ (4 * column - 2)
+            _take_turns(*low, (_factorial(*high)[:, None] @ log_joint)[:, 0])
+            _take_turns(*high, (log_joint @ _factorial(*low)[..., None])[..., 0])
         edges = np.cumsum([field.shape[1] for field in fields])
         for field, refined in zip(fields, np.split(log_odds, edges[:-1], axis=1), strict=True):
             field[...] = refined
@@ -117,7 +133,8 @@ class BeliefInference:
         for units, field in zip(layers, fields, strict=True):
             parts[:, 2] -= log_probability(units, field, units.mean(field))
         n_draws = self._hidden_grid.size if self._is_tiny else _N_BOUND_DRAWS
-        for block in self._blocks(len(visible), n_draws):
+        is_shared = self._is_tiny and missing is None
+        for block in self._listing_blocks(len(visible), n_draws, is_shared):
             log_odds = [field[block, None] for field in fields]
             log_q = np.zeros((block.stop - block.start, n_draws))
             if self._is_tiny:
@@ -158,7 +175,7 @@ class BeliefInference:
         for rows, grid in self._grids(missing):
             if grid.log2_size == 0 or grid.fits(_LOG2_CELLS_PER_ROW):
                 too_large[rows] = False
-                for block in self._blocks(len(rows), grid.size):
+                for block in self._listing_blocks(len(rows), grid.size, not missing[rows].any()):
                     yield rows[block], self._enumerated(visible[rows[block]], grid)
         has_holes = missing.any(axis=1)
         # Apart, because the two kinds use the shared noise differently.
@@ -246,6 +263,18 @@ class BeliefInference:
                 network.descend(states, 0, source, missing)
             rows.append(states[0])
         return np.concatenate(rows)
+
+
+def _factorial(log_odds: Array, bits: Array) -> Array:
+    """Return the probability of each row of `bits` under independent units."""
+    return ops.softmax(log_odds @ bits.T)
+
+
+def _take_turns(log_odds: Array, bits: Array, log_joint: Array) -> None:
+    """Set each unit's log odds, in place, to the mean effect of its bit on `log_joint`."""
+    for unit, column in enumerate(bits.T):
+        log_odds[:, unit] = 0
+        log_odds[:, unit] = (_factorial(log_odds, bits) * log_joint) @ (4 * column - 2)
 
 
 def _log_odds_of(probability: Array) -> Array:
