@@ -44,7 +44,7 @@ def _of_discrete_variables(network: Network, visible: Array, particles: Particle
         hidden_field, above = particles.field(1), np.zeros_like(above[:1, :1])
         log_shares = log_shares - ops.row_sum(hidden.log_normalizer(hidden_field))
     field, total = network.full_field(0, [below, above]), np.zeros(len(visible))
-    for variable in np.flatnonzero(~units.continuous[units.starts]):
+    for variable in np.flatnonzero(~units.continuous[units.starts]).tolist():
         own = slice(units.starts[variable], units.starts[variable] + units.sizes[variable])
         changes = (units.levels(variable) - visible[:, None, own])[:, :, None]
         gains = log_shares[:, None] + ops.row_dot(changes, field[:, None, :, own])
