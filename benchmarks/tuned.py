@@ -50,7 +50,8 @@ SETS = {
     "caltech_silhouettes": (-96.40, [sbn((50, 20), 120, 2e-4, 6e-4)]),
     "ocr_letters": (-26.43, [rbm(500, 60, 5e-5, 0, k=10)]),
 }
-N_STEPS, N_DRAWS = 8000, 200
+#: Candidates differ by tenths of a nat, so a short anneal would choose among them by chance.
+N_STEPS, N_DRAWS = 24_000, 200
 #: Sampled scores are lower bounds. These are close enough to be worth tightening.
 MORE_DRAWS = {"baudio": 2000}
 
@@ -61,7 +62,7 @@ if __name__ == "__main__":
         train, valid, test = load_bits(args.data / "density" / f"{name}.npz")
         published, candidates = SETS[name]
         fits = [cpu_timed(model.fit, train) for model in candidates]
-        scores = [likelihood(model, valid[:2000], N_STEPS // 8, 50)[0] for model, _ in fits]
+        scores = [likelihood(model, valid[:2000], N_STEPS, 50)[0] for model, _ in fits]
         best = scores.index(max(scores))
         model, seconds = fits[best]
         row(
