@@ -19,7 +19,7 @@ SHARED = {
 }
 RUNS = {
     "dbm": DeepBoltzmannMachine((500, 1000), n_iter=60, **SHARED),
-    "dbn": DeepBeliefNetwork((500, 1000), n_iter=30, **SHARED),
+    "dbn": DeepBeliefNetwork((500, 1000), n_iter=50, **SHARED),
 }
 N_STEPS = 20_000
 N_DRAWS = {"dbm": 2, "dbn": 500}
