@@ -15,7 +15,7 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV
 
 import skbm
-from skbm._core import ops
+from skbm import _ops as ops
 
 FIXED = {"early_stopping": False, "random_state": 0}
 

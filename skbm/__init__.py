@@ -1,7 +1,5 @@
 """Boltzmann machines and sigmoid belief networks as scikit-learn estimators."""
 
-from skbm._core.partition import LogPartition
-from skbm._core.training import DivergenceError
 from skbm._estimators.bm import BoltzmannMachine
 from skbm._estimators.dbm import DeepBoltzmannMachine
 from skbm._estimators.dbn import DeepBeliefNetwork
@@ -10,6 +8,8 @@ from skbm._estimators.imputer import BoltzmannImputer
 from skbm._estimators.rbm import RestrictedBoltzmannMachine
 from skbm._estimators.rbm_classifier import RBMClassifier
 from skbm._estimators.sbn import DescriptionLength, SigmoidBeliefNetwork
+from skbm._inference.partition import LogPartition
+from skbm._learn.loop import DivergenceError
 
 __version__ = "0.2.0"
 

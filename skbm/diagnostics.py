@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.utils.validation import check_is_fitted
 
-from skbm._core.ops import Array, Noise
-from skbm._core.sweep import sweep
 from skbm._estimators.base import Generative
 from skbm._estimators.parameters import integer
 from skbm._estimators.undirected import Undirected
+from skbm._model.sweep import sweep
+from skbm._ops import Array, Noise
 
 __all__ = ["Memorisation", "Mixing", "Moments", "chain_mixing", "compare_moments", "memorisation"]
 
@@ -115,13 +115,13 @@ def chain_mixing(
     integer(4).check("n_steps", n_steps)
     integer(2).check("n_chains", n_chains)
     data = _unit_values(estimator, X)
-    source, machine = Noise(estimator._draw_seed(random_state)), estimator._inference()
-    some = data[source.rng.integers(len(data), size=1000)]
+    rng, machine = Noise(estimator._draw_seed(random_state)), estimator._inference()
+    some = data[rng.generator.integers(len(data), size=1000)]
     axes = np.linalg.svd(_centred(some), full_matrices=False)[2][:_N_DIRECTIONS].T
-    states = machine.gibbs(data[source.rng.integers(len(data), size=n_chains)], 10, source)
+    states = machine.gibbs(data[rng.generator.integers(len(data), size=n_chains)], 10, rng)
     trace = np.empty((n_steps, n_chains, axes.shape[1]))
     for step in range(n_steps):
-        sweep(machine.network, states, machine.network.free(), source)
+        sweep(machine.network, states, machine.network.free(), rng)
         trace[step] = states[0] @ axes
     trace -= trace.mean(axis=(0, 1))
     variance = (trace**2).mean(axis=(0, 1)) + 1e-12
@@ -223,6 +223,6 @@ def _unit_values(estimator: Generative, X: Any) -> Array:
 
 
 def _centred(values: Array) -> Array:
-    """Subtract each column's mean, and put 0 in the holes."""
+    """Subtract each column's mean, and put 0 in the missing cells."""
     counts = np.count_nonzero(~np.isnan(values), axis=0).clip(1)
     return np.nan_to_num(values - np.nansum(values, axis=0) / counts)

@@ -11,11 +11,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skbm._core import ops
-from skbm._core.ops import Array
-from skbm._data.tables import read_table
+from skbm import _ops as ops
+from skbm._data.frames import read_table
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.parameters import integer
+from skbm._ops import Array
 from skbm.diagnostics import Moments, compare_moments
 
 __all__ = [
@@ -142,7 +142,7 @@ class FilterDisplay(_RowsDisplay):
         if shape is None:
             return cls(rows, names=_unit_names(encoding, names)).plot(ax, **style)
         pixels = np.zeros((len(rows), len(names)))
-        pixels[:, encoding.source] = rows
+        pixels[:, encoding.column_of] = rows
         return cls(pixels, image_shape=shape).plot(ax, **style)
 
 

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from skbm._core import ops
-from skbm._core.ops import Array, Noise, Out, Shape
+from skbm import _ops as ops
+from skbm._ops import Array, Noise, Out, Shape
 
 __all__ = ["Bernoulli", "Categorical", "Gaussian", "Mixed", "Spin", "Units"]
 
@@ -43,7 +43,7 @@ class Units(ABC):
         """Return the expected state."""
 
     @abstractmethod
-    def noise(self, source: Noise, shape: Shape) -> Array:
+    def noise(self, rng: Noise, shape: Shape) -> Array:
         """Draw the randomness that `sample` turns into states."""
 
     @abstractmethod
@@ -141,8 +141,8 @@ class Bernoulli(Units):
     def mean(self, field: Array, out: Out = None) -> Array:
         return ops.sigmoid(field, out)
 
-    def noise(self, source: Noise, shape: Shape) -> Array:
-        return source.logistic(shape)
+    def noise(self, rng: Noise, shape: Shape) -> Array:
+        return rng.logistic(shape)
 
     def sample(self, field: Array, noise: Array, out: Out = None) -> Array:
         return _store(field > noise, field, out)
@@ -166,8 +166,8 @@ class Spin(Units):
     def mean(self, field: Array, out: Out = None) -> Array:
         return np.tanh(field, out)
 
-    def noise(self, source: Noise, shape: Shape) -> Array:
-        return source.logistic(shape) / 2
+    def noise(self, rng: Noise, shape: Shape) -> Array:
+        return rng.logistic(shape) / 2
 
     def sample(self, field: Array, noise: Array, out: Out = None) -> Array:
         return np.copysign(1, field - noise, out)
@@ -196,8 +196,8 @@ class Gaussian(Units):
             return _store(field, field, out)
         return np.divide(field, self._precision, out)
 
-    def noise(self, source: Noise, shape: Shape) -> Array:
-        noise = source.normal(shape)
+    def noise(self, rng: Noise, shape: Shape) -> Array:
+        noise = rng.normal(shape)
         return noise if self._precision is None else noise / np.sqrt(self._precision)
 
     def sample(self, field: Array, noise: Array, out: Out = None) -> Array:
@@ -251,9 +251,9 @@ class Categorical(Units):
         weights = np.exp((field - self._pooled(np.maximum, field)).clip(-60))
         return np.divide(weights, self._pooled(np.add, weights), out)
 
-    def noise(self, source: Noise, shape: Shape) -> Array:
+    def noise(self, rng: Noise, shape: Shape) -> Array:
         # The float64 ramp breaks ties, which would switch on two categories.
-        return source.gumbel(shape) + np.linspace(0, 1e-8, self.width)
+        return rng.gumbel(shape) + np.linspace(0, 1e-8, self.width)
 
     def sample(self, field: Array, noise: Array, out: Out = None) -> Array:
         perturbed = field + noise
@@ -314,8 +314,8 @@ class Mixed(Units):
     def mean(self, field: Array, out: Out = None) -> Array:
         return self._gather(lambda units, at: units.mean(field[..., at]), out)
 
-    def noise(self, source: Noise, shape: Shape) -> Array:
-        return self._gather(lambda units, _: units.noise(source, (*shape[:-1], units.width)))
+    def noise(self, rng: Noise, shape: Shape) -> Array:
+        return self._gather(lambda units, _: units.noise(rng, (*shape[:-1], units.width)))
 
     def sample(self, field: Array, noise: Array, out: Out = None) -> Array:
         return self._gather(

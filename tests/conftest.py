@@ -6,8 +6,9 @@ os.environ["SCIPY_ARRAY_API"] = "1"
 import pytest
 from threadpoolctl import threadpool_limits
 
-from skbm._core import belief_inference, undirected
 from skbm._estimators import normalised
+from skbm._inference import directed as belief_inference
+from skbm._inference import undirected
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -3,9 +3,9 @@
 import numpy as np
 import reference
 
-from skbm._core.network import lateral_mask
-from skbm._core.objectives import Chains, Contrastive
-from skbm._core.ops import Noise
+from skbm._learn.objectives import Chains, Contrastive
+from skbm._model.network import lateral_mask
+from skbm._ops import Noise
 
 COPIES = 250
 
@@ -42,5 +42,5 @@ def contrastive(
     network = model._networks()[0].working_copy()
     masks = {(i, j): lateral_mask(network.units[i]) for i, j in network.couplings if i == j}
     chains = Chains(algorithm, 1000, n_gibbs_steps, 3, inference, 50)
-    rates, variance = model._rates, model._variance
-    return kind(network, masks, rates, variance, len(batch), chains, {}, Noise(0), **terms)
+    means, variance = model._means, model._variance
+    return kind(network, masks, means, variance, len(batch), chains, {}, Noise(0), **terms)

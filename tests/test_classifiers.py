@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.neural_network import MLPClassifier
 
 from skbm import DeepBeliefClassifier, RBMClassifier
-from skbm._core.labelled import Labelled
+from skbm._learn.labelled import Labelled
 
 every_column_set = pytest.mark.parametrize("column_set", ["bernoulli", "mixed"])
 either = pytest.mark.parametrize("classifier", CLASSIFIERS)

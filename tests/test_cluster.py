@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV
 
 from skbm import BoltzmannMachine, RestrictedBoltzmannMachine
-from skbm._core import partition
 from skbm._estimators.averaging import AveragingTrainer
+from skbm._inference import partition
 
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")

@@ -15,8 +15,8 @@ from skbm import (
     RestrictedBoltzmannMachine,
     SigmoidBeliefNetwork,
 )
-from skbm._core import partition
 from skbm._estimators import features
+from skbm._inference import partition
 
 
 @estimator_checks.parametrize_with_checks(

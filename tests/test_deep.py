@@ -11,10 +11,10 @@ from helpers import DEEP, assert_drawn_from, clustered_bits, estimator_of, indep
 from numpy.testing import assert_allclose
 
 from skbm import DeepBeliefNetwork, DeepBoltzmannMachine, RestrictedBoltzmannMachine
-from skbm._core.deep_belief import DeepBelief, UpDown
-from skbm._core.objectives import Chains, Contrastive
-from skbm._core.ops import Noise
 from skbm._estimators import stacking
+from skbm._inference.deep_belief import DeepBelief, UpDown
+from skbm._learn.objectives import Chains, Contrastive
+from skbm._ops import Noise
 
 CASES = [
     ("bernoulli", (3,)),
@@ -134,10 +134,10 @@ def test_machine_gradient(case, algorithm, n_gibbs_steps, holes):
 def test_up_down_gradient(case, holes):
     truth, model = tiny_stack(DeepBeliefNetwork, case)
     rows, batch = data_for(truth, holes)
-    network, rates = DeepBelief.of(*(n.working_copy() for n in model._networks())), model._rates
-    chains, source = Chains("pcd", 1000, 2, 2, "gibbs", 1), Noise(0)
-    top = Contrastive(network.top, {}, rates[-2:], rates[-2], len(batch), chains, {}, source)
-    found = mean_gradients(UpDown(network, rates, top, 50, source), batch, 12, n_burn_in=3)
+    network, means = DeepBelief.of(*(n.working_copy() for n in model._networks())), model._means
+    chains, rng = Chains("pcd", 1000, 2, 2, "gibbs", 1), Noise(0)
+    top = Contrastive(network.top, {}, means[-2:], means[-2], len(batch), chains, {}, rng)
+    found = mean_gradients(UpDown(network, means, top, 50, rng), batch, 12, n_burn_in=3)
     layers = range(len(truth.coefs))
     keys = [(at, 0) for at in layers] + [(layers[-1], 1)] + [(at, (0, 1)) for at in layers]
     assert_stack_gradient(found, truth, keys, rows)

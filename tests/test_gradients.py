@@ -7,10 +7,10 @@ from gradients import contrastive, data_for, mean_gradients
 from helpers import DIRECTED, UNDIRECTED, tiny
 from numpy.testing import assert_allclose
 
-from skbm._core.directed import BeliefNetwork
-from skbm._core.ops import Noise
-from skbm._core.optimizers import Group, Optimizer
-from skbm._core.wake_sleep import WakeSleep
+from skbm._learn.optimizers import Group, Optimizer
+from skbm._learn.wake_sleep import WakeSleep
+from skbm._model.directed import BeliefNetwork
+from skbm._ops import Noise
 
 every_column_set = pytest.mark.parametrize("column_set", reference.COLUMN_SETS)
 
@@ -63,7 +63,7 @@ def test_one_step_contrastive_divergence(column_set):
 
 def wake_sleep(model, algorithm, n_draws):
     network = BeliefNetwork(*(network.working_copy() for network in model._networks()))
-    return WakeSleep(network, model._rates, algorithm, n_draws, 8, Noise(0))
+    return WakeSleep(network, model._means, algorithm, n_draws, 8, Noise(0))
 
 
 def assert_generative_gradient(found, truth, objective_value):

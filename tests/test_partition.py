@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 
 from skbm import RestrictedBoltzmannMachine
-from skbm._core import partition
+from skbm._inference import partition
 
 BITS = load_digits().data > 7
 
@@ -78,7 +78,7 @@ def test_training_and_sampling_keep_the_weights_of_separated_modes(params):
     exact = model.log_partition().value
     assert model.log_partition(method="ais").value == pytest.approx(exact, abs=0.05)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("skbm._core.undirected.LOG2_CELLS_ONCE", -1)
+        patch.setattr("skbm._inference.undirected.LOG2_CELLS_ONCE", -1)
         tempered = model.sample(2000, random_state=0).mean(axis=1) > 0.5
     assert tempered.mean() == pytest.approx(on.mean(), abs=0.04)
 

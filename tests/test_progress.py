@@ -12,8 +12,8 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 
 from skbm import DeepBeliefNetwork, RestrictedBoltzmannMachine
-from skbm._core import workers
 from skbm._estimators.history import Recorder
+from skbm._ops import workers
 
 X, y = clustered_bits()
 every_estimator = pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from helpers import DIRECTED, UNDIRECTED, assert_drawn_from, tiny, two_modes
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from skbm._core.ops import Noise
-from skbm._core.sweep import update
+from skbm._model.sweep import update
+from skbm._ops import Noise
 from skbm.units import Bernoulli
 
 every_column_set = pytest.mark.parametrize("column_set", reference.COLUMN_SETS)
@@ -94,8 +94,8 @@ def test_the_block_sweep_equals_a_unit_by_unit_one(seed, sampling):
     [("logistic", stats.logistic), ("normal", stats.norm), ("gumbel", stats.gumbel_r)],
 )
 def test_noise(name, distribution):
-    source = Noise(0)
-    draws = np.array([getattr(source, name)((5, 101)) for _ in range(2000)]).reshape(2000, -1)
+    rng = Noise(0)
+    draws = np.array([getattr(rng, name)((5, 101)) for _ in range(2000)]).reshape(2000, -1)
     assert stats.kstest(draws.ravel(), distribution.cdf).pvalue > 1e-3
     assert abs(np.corrcoef(draws[:-1].ravel(), draws[1:].ravel())[0, 1]) < 0.004
     assert abs(np.corrcoef(draws.T) - np.eye(505)).max() < 0.13

@@ -10,11 +10,11 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from skbm import BoltzmannMachine, RestrictedBoltzmannMachine, SigmoidBeliefNetwork
-from skbm._core import ops
+from skbm import _ops as ops
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("sklearn", minversion="1.7")
-tensors = pytest.importorskip("skbm._core.ops.tensors")
+tensors = pytest.importorskip("skbm._ops.torch")
 
 DEVICE = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
 BITS, LABELS = clustered_bits(200)
@@ -108,8 +108,8 @@ def test_annealing_and_tempering_with_the_noise_of_the_device(monkeypatch):
     samples = model.sample(600, n_burn_in=40).cpu()
     assert_allclose(samples.mean(axis=0), BITS.mean(axis=0), atol=0.1)
     with ops.on_device(DEVICE):
-        source = ops.Noise(0)
-        for draw, name in ((source.logistic, "logistic"), (source.normal, "norm")):
+        rng = ops.Noise(0)
+        for draw, name in ((rng.logistic, "logistic"), (rng.normal, "norm")):
             assert stats.kstest(np.asarray(draw((50_000,))), name).pvalue > 1e-3
 
 

@@ -6,7 +6,7 @@ import reference
 from helpers import DEEP, ESTIMATORS, assert_drawn_from, clustered_bits, quick
 from numpy.testing import assert_allclose
 
-from skbm._core.ops import Noise
+from skbm._ops import Noise
 from skbm.units import Bernoulli, Categorical, Gaussian, Mixed, Spin, Units
 
 MIXED = Mixed(
@@ -75,8 +75,8 @@ class Binomial(Units):
     def mean(self, field, out=None):
         return np.add(1, np.tanh(field / 2), out)
 
-    def noise(self, source, shape):
-        return 1 / (1 + np.exp(source.logistic(shape)))
+    def noise(self, rng, shape):
+        return 1 / (1 + np.exp(rng.logistic(shape)))
 
     def sample(self, field, noise, out=None):
         p = self.mean(field) / 2

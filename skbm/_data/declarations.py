@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
-from skbm._data.tables import Table
+from skbm._data.frames import Table
 from skbm.units import Bernoulli, Categorical, Gaussian, Spin, Units
 
 KINDS = ("bernoulli", "spin", "gaussian", "categorical")

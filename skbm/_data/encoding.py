@@ -1,19 +1,16 @@
 """Turn a table's columns into unit values, and back."""
 
 import warnings
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skbm._core.ops import Array, Noise
-from skbm._data.columns import Column
+from skbm._data.frames import Table, aligned
 from skbm._data.rows import refuse_infinity
-from skbm._data.tables import Table
+from skbm._data.schema import Column
+from skbm._ops import Array, Noise
 from skbm.units import Bernoulli, Categorical, Gaussian, Mixed, Spin, Units
-
-_UNSEEN_CODE = -1.0
 
 
 class Encoding:
@@ -36,7 +33,7 @@ class Encoding:
             return np.repeat(np.array(values), counts)
 
         #: The column that each unit reads.
-        self.source = per_unit(used)
+        self.column_of = per_unit(used)
         custom = {str(c.kind): c.kind for c in columns if isinstance(c.kind, type)}
         kinds = per_unit([str(columns[at].kind) for at in used])
         self.location = per_unit([columns[at].location for at in used])
@@ -64,9 +61,10 @@ class Encoding:
             ]
         )
         self.labels = {at: column.labels for at, column in enumerate(columns) if column.labels}
+        self._empty = {at for at, column in enumerate(columns) if column.is_empty}
         #: Whether the data behind the units takes only a few values.
         self.is_discrete = not self.units.continuous.any()
-        self._in_order = np.array_equal(self.source, np.arange(len(columns)))
+        self._in_order = np.array_equal(self.column_of, np.arange(len(columns)))
         self._rescales = bool(self.location.any() or (self.scale != 1).any())
         self._all_bernoulli = bool((kinds == "bernoulli").all())
         self._has_custom = bool(custom)
@@ -100,14 +98,14 @@ class Encoding:
             return self
         columns = list(self.columns)
         scales = (self.scale / gain)[changed]
-        for at, scale in zip(self.source[changed].tolist(), scales.tolist(), strict=True):
+        for at, scale in zip(self.column_of[changed].tolist(), scales.tolist(), strict=True):
             columns[at] = columns[at]._replace(scale=scale)
         return Encoding(columns)
 
     def unit_keys(self) -> list[tuple[Any, ...]]:
         """Name each unit by what it means, so that two encodings can be matched up."""
         keys: list[tuple[Any, ...]] = []
-        for at in dict.fromkeys(self.source.tolist()):
+        for at in dict.fromkeys(self.column_of.tolist()):
             column = self.columns[at]
             if column.kind == "categorical":
                 keys += [(at, level) for level in column.labels or column.levels]
@@ -117,23 +115,10 @@ class Encoding:
 
     def aligned(self, table: Table) -> Table:
         """Return the table with its text numbered as in the fitted columns."""
-        if not self.labels and not table.labels:
-            return table
-        values = np.array(table.dense(slice(None)), dtype=np.float64)
-        for at in {*self.labels, *table.labels}:
-            present = ~np.isnan(values[:, at])
-            if self.columns[at].is_empty or not present.any():
-                continue
-            if at not in self.labels or at not in table.labels:
-                now, then = ("text", "numbers") if at in table.labels else ("numbers", "text")
-                raise ValueError(f"{table.describe(at)} holds {now}, but held {then} in fit.")
-            fitted = {label: code for code, label in enumerate(self.labels[at])}
-            codes = np.array([fitted.get(label, _UNSEEN_CODE) for label in table.labels[at]])
-            values[present, at] = codes[values[present, at].astype(int)]
-        return replace(table, values=values, labels={at: list(v) for at, v in self.labels.items()})
+        return aligned(table, self.labels, self._empty)
 
     def _unit_values(self, block: Array, dtype: Any) -> Array:
-        values = block if self._in_order else block[:, self.source]
+        values = block if self._in_order else block[:, self.column_of]
         if len(self._indicators):
             cells = values[:, self._indicators]
             levels = self._levels.astype(np.result_type(cells, np.float32))
@@ -152,11 +137,11 @@ class Encoding:
             values[holes[:, units.variables]] = np.nan
         return values
 
-    def draw_from(self, source: Noise) -> None:
+    def draw_from(self, rng: Noise) -> None:
         """Set the noise behind `for_training`, for an encoding that uses any."""
 
     def for_training(self, block: Array) -> Array:
-        """Encode rows that are known to fit, as float32, with far outliers as holes."""
+        """Encode rows that are known to fit, as float32, with far outliers as missing cells."""
         with np.errstate(over="ignore"):
             values = self._unit_values(block, np.float32)
         if self._reach is not None and not max(values.max(), -values.min()) <= self._reach.min():
@@ -166,7 +151,7 @@ class Encoding:
     def encode(self, table: Table, rows: Any, dtype: Any) -> tuple[Array, Array | None]:
         """Encode rows of an aligned table, which may share memory with the result.
 
-        Variables with a value that `fit` never saw become holes; the mask says which.
+        Variables with a value that `fit` never saw become missing cells; the mask says which.
         """
         block = table.dense(rows)
         values = self._unit_values(block, dtype)
@@ -187,7 +172,7 @@ class Encoding:
         if not unseen.any():
             return values, None
         for unit in np.flatnonzero(unseen.any(axis=0)).tolist():
-            at = int(self.source[unit])
+            at = int(self.column_of[unit])
             self._object_to(table, at, block[unseen[:, unit], at], values[unseen[:, unit]], unit)
         return np.where(unseen, np.nan, values), unseen
 
@@ -234,20 +219,20 @@ class Encoding:
         if self.is_affine:
             return numbers
         table = np.zeros((len(values), len(self.columns)))
-        table[:, self.source] = numbers
+        table[:, self.column_of] = numbers
         for own in decoder.categorical:
-            column, best = self.columns[self.source[own.start]], values[:, own].argmax(axis=1)
+            column, best = self.columns[self.column_of[own.start]], values[:, own].argmax(axis=1)
             if column.group is None:
-                table[:, self.source[own.start]] = np.array(column.levels)[best]
+                table[:, self.column_of[own.start]] = np.array(column.levels)[best]
             elif commit:
-                table[:, self.source[own]] = np.eye(own.stop - own.start)[best]
+                table[:, self.column_of[own]] = np.eye(own.stop - own.start)[best]
         return table
 
     @cached_property
     def _decoder(self) -> "_Decoder":
         constant, binary, categorical = [], [], []
         for start, size in zip(self.units.starts.tolist(), self.units.sizes.tolist(), strict=True):
-            column = self.columns[self.source[start]]
+            column = self.columns[self.column_of[start]]
             if column.kind == "categorical":
                 categorical.append(slice(start, start + size))
             elif column.kind == "gaussian":

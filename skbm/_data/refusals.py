@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from skbm._core.ops import Array
+from skbm._data.frames import DATE_ADVICE, Table, looks_like_dates
 from skbm._data.rows import Rows
-from skbm._data.tables import DATE_ADVICE, Table, looks_like_dates
+from skbm._ops import Array
 
 
 def check_one_hot(rows: Rows, groups: dict[int, int]) -> None:

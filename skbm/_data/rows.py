@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from skbm._core import ops
-from skbm._core.ops import Array
-from skbm._data.tables import Table
+from skbm import _ops as ops
+from skbm._data.frames import Table
+from skbm._ops import Array
 
 _CACHED_CELLS = 2**17
 _LEAST_SHUFFLE = 2048
@@ -49,7 +49,7 @@ class Rows:
         """How many copies of a model train on the rows at once."""
         return 1
 
-    def has_holes(self) -> bool:
+    def has_missing(self) -> bool:
         return any(np.isnan(block).any() for block, _ in self.blocks())
 
     def spread(self, n_rows: int, offset: float | Array = 0.5) -> Array:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from skbm._core.ops import Array
 from skbm._data.rows import Rows
+from skbm._ops import Array
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 500, 2**22
 #: A far outlier lies this many times farther out than nine tenths of the values.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skbm._core.ops import Array
-from skbm._data.tables import Table, frame_columns, frame_library, is_category
+from skbm._data.frames import Table, frame_columns, frame_library, is_category
+from skbm._ops import Array
 
 #: A container described in built-ins only, so that it can be saved with a model.
 Layout = dict[str, Any]
@@ -65,10 +65,10 @@ def write_rows(values: Array, labels: Labels, layout: Layout, as_fitted: bool = 
     return module.DataFrame(columns) if library == "polars" else module.concat(columns, axis=1)
 
 
-def fill_holes(
+def fill_missing(
     X: Any, table: Table, holes: Any, fills: Array, labels: Labels, fitted: Layout
 ) -> Any:
-    """Return a copy of `X` with `fills` at the (rows, columns) of `holes`."""
+    """Return a copy of `X` with `fills` at the (rows, columns) of `missing cells`."""
     rows, columns = holes
     library = frame_library(X)
     if not library and not labels:
@@ -88,7 +88,7 @@ def fill_holes(
         original = originals[at]
         dtype = _plain_dtype(original.dtype, library)
         if here.sum() == len(original) and (at in labels or at in cell_types or dtype[0] == "Null"):
-            # A column of nothing but holes has no dtype of its own to speak of.
+            # A column of nothing but missing cells has no dtype of its own to speak of.
             dtype = fitted["dtypes"][at] if library == fitted["library"] else _ANY_DTYPE[library]
         type_name = cell_types.get(at, dtype[0]) if dtype[0] in _LOOSE_DTYPES else dtype[0]
         cells = np.array(original.to_list(), dtype=object)

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from skbm._core import ops
-from skbm._core.ops import Array, Noise
-from skbm._core.training import Settings, Trainer
-from skbm._data.cluster import Block, ClusterRows, block_rows
+from skbm import _ops as ops
+from skbm._data.dask import Block, ClusterRows, block_rows
 from skbm._estimators.job import Job
 from skbm._estimators.plan import Plan
+from skbm._learn.loop import Settings, Trainer
+from skbm._ops import Array, Noise
 
 #: Updates of each replica between averages. Few at first, while units still change roles.
 _LEAST_STEPS, _MOST_STEPS, _GROWTH = 4, 50, 0.05
@@ -51,9 +51,9 @@ class AveragingTrainer(Trainer):
     def _average_replicas(self, rows: ClusterRows, n_steps: int, rate_share: float) -> None:
         job, futures = self._job, []
         for memory in self._memories:
-            source = Noise(job.source.rng.integers(2**63))
+            rng = Noise(job.rng.generator.integers(2**63))
             memory = memory | {"steps_so_far": self._n_steps}
-            light = replace(job, rows=None, memory=memory, source=source, user_data={})  # type: ignore[arg-type]
+            light = replace(job, rows=None, memory=memory, rng=rng, user_data={})  # type: ignore[arg-type]
             arguments = (self._estimator, light, self._plan, self.settings, rows.skipped)
             task = partial(_train_replica, *arguments, n_steps, rate_share)
             block = rows.futures[self._n_turns % len(rows.futures)]
@@ -81,7 +81,7 @@ def _train_replica(
     """Return the trained parameters, what the replica must remember, and its block's weight."""
     # Arrays that came over the wire are read-only, and a worker in this process shares ours.
     job = replace(deepcopy(job), rows=block_rows(block, skipped))
-    job.encoding.draw_from(job.source)
+    job.encoding.draw_from(job.rng)
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         trainer = estimator._trainer(job, plan, settings)
         rows = job.stream(job.rows)

@@ -8,16 +8,16 @@ import numpy as np
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from skbm._core import ops
-from skbm._core.ops import Array, Noise
-from skbm._core.particles import log_totals
-from skbm._data.tables import Table, single_row
-from skbm._data.writing import fill_holes, write_rows
+from skbm import _ops as ops
+from skbm._data.frames import Table, single_row
+from skbm._data.writing import fill_missing, write_rows
 from skbm._estimators.dispatch import on_input_device, on_own_device
 from skbm._estimators.features import Features
 from skbm._estimators.model import Inference
 from skbm._estimators.parameters import integer, one_of
 from skbm._estimators.training import Trainable
+from skbm._inference.particles import log_totals
+from skbm._ops import Array, Noise
 
 
 class Generative(Features, Trainable):
@@ -55,7 +55,7 @@ class Generative(Features, Trainable):
                 f"X has {hidden.shape[1]} columns, but transform gives {self._n_features_out}."
             )
         layer = min(self._output_layers(), default=0)
-        hidden = hidden[:, : len(self._rates[layer])]
+        hidden = hidden[:, : len(self._means[layer])]
         values = self._inference(hidden.dtype).expected_visible(layer, ops.put(hidden))
         encoding = self._encoding
         columns = encoding.decode(values, commit=False).astype(hidden.dtype, copy=False)
@@ -195,11 +195,11 @@ class Generative(Features, Trainable):
             row = table.dense(slice(None))
         values, unseen = encoding.encode(table, slice(None), np.float64)
         if unseen is not None:
-            column = table.describe(int(encoding.source[unseen[0].argmax()]))
+            column = table.describe(int(encoding.column_of[unseen[0].argmax()]))
             raise ValueError(f"{column} of `given` has a value that fit never saw.")
-        source = Noise(self._draw_seed(random_state))
+        rng = Noise(self._draw_seed(random_state))
         if np.isnan(values).any():
-            values = inference.sample(values, n_samples, source, n_burn_in)
+            values = inference.sample(values, n_samples, rng, n_burn_in)
         columns = np.where(np.isnan(row), encoding.decode(values, commit=True), row)
         columns = np.broadcast_to(columns, (n_samples, row.shape[1])).copy()
         return write_rows(columns, encoding.labels, self._layout)
@@ -234,11 +234,9 @@ class Generative(Features, Trainable):
             holes = np.isnan(table.dense(rows))
             needy = np.flatnonzero(holes.any(axis=1))
             values = values[needy]
-            source = None if seed is None else Noise([seed, rows.start])
-            for at, particles in inference.particles(values, None, source) if len(needy) else ():
-                values[at] = (
-                    particles.mean(0) if not source else particles.draw_visible(1, source)[:, 0]
-                )
+            rng = None if seed is None else Noise([seed, rows.start])
+            for at, particles in inference.particles(values, None, rng) if len(needy) else ():
+                values[at] = particles.mean(0) if not rng else particles.draw_visible(1, rng)[:, 0]
             at, columns = np.nonzero(holes[needy])
             return (
                 needy[at] + rows.start,
@@ -248,4 +246,4 @@ class Generative(Features, Trainable):
 
         parts = self._map_blocks(table, np.float64, fills, slow=True)
         rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
-        return fill_holes(X, original, (rows, columns), values, encoding.labels, self._layout)
+        return fill_missing(X, original, (rows, columns), values, encoding.labels, self._layout)

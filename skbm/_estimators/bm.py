@@ -9,11 +9,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from skbm._core import fully_visible, ops
-from skbm._core.enumeration import Enumeration
-from skbm._core.network import Network, Pair, lateral_mask
-from skbm._core.ops import Array, Noise
-from skbm._data.cluster import ClusterRows
+from skbm import _ops as ops
+from skbm._data.dask import ClusterRows
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.fitting import MOST_COUPLED_UNITS, too_many_couplings
 from skbm._estimators.given import checked, given_encoding
@@ -21,6 +18,10 @@ from skbm._estimators.history import Recorder
 from skbm._estimators.job import Job
 from skbm._estimators.parameters import RULES, integer, one_of
 from skbm._estimators.undirected import Undirected
+from skbm._inference.exact import Enumeration
+from skbm._learn import fully_visible
+from skbm._model.network import Network, Pair, lateral_mask
+from skbm._ops import Array, Noise
 from skbm.units import Bernoulli, Units
 
 _LOG2_AUTO_EXACT_CELLS, _LOG2_MOST_EXACT_CELLS = 21, 27
@@ -212,7 +213,7 @@ class BoltzmannMachine(Undirected):
             strengths -= np.outer(totals, totals) * n / (totals.sum() * (n - 1))
             np.fill_diagonal(strengths, 0)
         by_column = np.zeros((self.n_features_in_,) * 2)
-        columns, first_units = np.unique(encoding.source, return_index=True)
+        columns, first_units = np.unique(encoding.column_of, return_index=True)
         variables = units.variables[first_units]
         by_column[np.ix_(columns, columns)] = strengths[np.ix_(variables, variables)]
         return by_column
@@ -221,9 +222,7 @@ class BoltzmannMachine(Undirected):
         layers = [] if self.lateral == "hidden" or visible.continuous.all() else [0]
         return layers + ([1] if self.n_components and self.lateral != "visible" else [])
 
-    def _initial(
-        self, units: Units, rates: Array, source: Noise
-    ) -> tuple[list[Network], list[Array]]:
+    def _initial(self, units: Units, means: Array, rng: Noise) -> tuple[list[Network], list[Array]]:
         # `visible_couplings_` is a full matrix even where it is all zeros.
         if units.width > MOST_COUPLED_UNITS:
             raise too_many_couplings(units.width)
@@ -233,7 +232,7 @@ class BoltzmannMachine(Undirected):
                 "links them directly. Add hidden units, or make them 'categorical'.",
                 stacklevel=5,
             )
-        return super()._initial(units, rates, source)
+        return super()._initial(units, means, rng)
 
     def _automatic_decay(self, job: Job) -> float:
         # Lateral couplings overfit at once when rows are about as few as columns.
@@ -248,7 +247,7 @@ class BoltzmannMachine(Undirected):
                 raise ValueError(f"coupling_mask must be a symmetric matrix of shape {shape}.")
             if (0, 0) in masks:
                 masks[0, 0] &= allowed.astype(bool)[
-                    np.ix_(job.encoding.source, job.encoding.source)
+                    np.ix_(job.encoding.column_of, job.encoding.column_of)
                 ]
         return masks
 
@@ -303,7 +302,7 @@ class BoltzmannMachine(Undirected):
                 network,
                 make(network, lambda: kept or encoded()),
                 self._masks(job)[0, 0],
-                job.rates[0],
+                job.means[0],
                 job.variance,
                 (
                     automatic_decay if self.weight_decay == "auto" else self.weight_decay,
@@ -337,7 +336,7 @@ class BoltzmannMachine(Undirected):
             "needs visible couplings": self.lateral == "hidden",
         }
         obstacle = next((text for text, applies in obstacles.items() if applies), None)
-        if obstacle is None and job.rows.has_holes():
+        if obstacle is None and job.rows.has_missing():
             obstacle = "takes no missing cells"
         if obstacle:
             if self.algorithm == "auto":

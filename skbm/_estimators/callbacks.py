@@ -5,8 +5,8 @@ from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
-from skbm._core.ops import Noise
 from skbm._estimators.job import Job
+from skbm._ops import Noise
 
 HAS_CALLBACKS = find_spec("sklearn.callback") is not None
 
@@ -50,7 +50,7 @@ class EpochTasks:
         """Return the attributes of a model that stopped now, leaving the run undisturbed."""
         twin, job = copy(self._estimator), self._job
         networks, memory = deepcopy((job.networks, job.memory))
-        twin._commit(replace(job, source=Noise(0), networks=networks, memory=memory))
+        twin._commit(replace(job, rng=Noise(0), networks=networks, memory=memory))
         return vars(twin)
 
     def reach(self, n_ended: int) -> None:

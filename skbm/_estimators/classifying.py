@@ -8,13 +8,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_consistent_length, column_or_1d
 
-from skbm._core import ops
-from skbm._core.ops import Array
+from skbm import _ops as ops
+from skbm._data.frames import joined
 from skbm._data.rows import Rows, checked_weights, weighted_rows
-from skbm._data.tables import joined
 from skbm._estimators.dispatch import on_input_device
 from skbm._estimators.features import Features
 from skbm._estimators.fitting import Fittable
+from skbm._ops import Array
 
 
 class Classifying(ClassifierMixin, Features, Fittable):
@@ -90,7 +90,7 @@ class Classifying(ClassifierMixin, Features, Fittable):
         return [*self._feature_sizes(), len(self.classes_)]
 
     def _output_layers(self) -> list[int]:
-        return [len(self._rates) - 2]
+        return [len(self._means) - 2]
 
     @on_input_device
     def predict_log_proba(self, X: Any) -> Array:

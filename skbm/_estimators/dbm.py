@@ -2,8 +2,6 @@
 
 from typing import Any, ClassVar, Self
 
-from skbm._core.network import Network
-from skbm._core.ops import Array
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.given import given_encoding, given_stack, n_components_of
 from skbm._estimators.job import Job
@@ -11,6 +9,8 @@ from skbm._estimators.parameters import FLAG, LAYER_SIZES, RULES, integer, one_o
 from skbm._estimators.plan import Plan
 from skbm._estimators.stacking import pretrain
 from skbm._estimators.undirected import Undirected
+from skbm._model.network import Network
+from skbm._ops import Array
 from skbm.units import Bernoulli
 
 #: A pretrained machine already holds a prior for its hidden layer; the next one repeats it.
@@ -148,16 +148,16 @@ class DeepBoltzmannMachine(Undirected):
         if not self._is_pretrained(job):
             return
         machines: list[Network] = []
-        network, rates = job.networks[0], job.rates
+        network, means = job.networks[0], job.means
         try:
             pretrain(self, job, machines)
         finally:
             for low, machine in enumerate(machines):
                 (coupling,), share = machine.coefs, _UPPER_SHARE if low else 1.0
                 network.couplings[low, low + 1] = share * coupling
-                network.biases[low + 1] = machine.biases[1] + (1 - share) * rates[low] @ coupling
+                network.biases[low + 1] = machine.biases[1] + (1 - share) * means[low] @ coupling
                 if low:
-                    network.biases[low] -= share * coupling @ rates[low + 1]
+                    network.biases[low] -= share * coupling @ means[low + 1]
                 else:
                     network.biases[0] = machine.biases[0]
 

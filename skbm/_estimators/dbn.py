@@ -4,14 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from skbm._core import ops
-from skbm._core.deep_belief import DeepBelief, DeepBeliefInference, UpDown
-from skbm._core.directed import two_way
-from skbm._core.network import Network
-from skbm._core.objectives import Objective
-from skbm._core.ops import Array, Noise
-from skbm._core.undirected import Machine
-from skbm._core.wake_sleep import fit_recognition
+from skbm import _ops as ops
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.given import given_encoding, given_recognition, given_stack, n_components_of
 from skbm._estimators.job import Job
@@ -20,6 +13,13 @@ from skbm._estimators.parameters import FLAG, LAYER_SIZES, RULES, integer, one_o
 from skbm._estimators.plan import Plan
 from skbm._estimators.rbm import RestrictedBoltzmannMachine
 from skbm._estimators.stacking import layer_job, layer_model, pretrain
+from skbm._inference.deep_belief import DeepBelief, DeepBeliefInference, UpDown
+from skbm._inference.undirected import Machine
+from skbm._learn.objectives import Objective
+from skbm._learn.wake_sleep import fit_recognition
+from skbm._model.directed import two_way
+from skbm._model.network import Network
+from skbm._ops import Array, Noise
 from skbm.units import Bernoulli, Units
 
 _QUICK_DRAWS = 10
@@ -161,13 +161,13 @@ class DeepBeliefNetwork(Normalised):
         model = cls(**params, visible_units=visible_units)
         model._adopt(encoding, [generative, recognition])
         network = DeepBelief.of(*(part.working_copy() for part in model._networks()))
-        top, source = Machine.without_data(network.top, 1, model._seed), Noise(model._seed)
-        last = top.sample(np.full((1, len(top.variance)), np.nan), 2000, source, 100)
-        dreams = network.descend_from(last.astype(np.float32), source)
-        model._rates = [*(state.mean(axis=0) for state in dreams[:-1]), *top.rates]
+        top, rng = Machine.without_data(network.top, 1, model._seed), Noise(model._seed)
+        last = top.sample(np.full((1, len(top.variance)), np.nan), 2000, rng, 100)
+        dreams = network.descend_from(last.astype(np.float32), rng)
+        model._means = [*(state.mean(axis=0) for state in dreams[:-1]), *top.means]
         model._variance, model._anchors = dreams[0].var(axis=0), []
         if recognition_coefs is None and network.recognition.couplings:
-            fit_recognition(network, model._rates, source, dreams[-1])
+            fit_recognition(network, model._means, rng, dreams[-1])
             model._publish([generative, network.recognition.astype(np.float64)])
         return model
 
@@ -182,16 +182,14 @@ class DeepBeliefNetwork(Normalised):
         stage = layer_job(job, upward, network.top, job.memory)
         return layer_model(self, network.top.units[1].width), stage
 
-    def _initial(
-        self, units: Units, rates: Array, source: Noise
-    ) -> tuple[list[Network], list[Array]]:
-        (shared,), all_rates = layer_model(self, self.n_components)._initial(units, rates, source)
-        n_layers = len(all_rates)
-        generative, recognition = two_way(shared.section(0, n_layers - 1), all_rates)
+    def _initial(self, units: Units, means: Array, rng: Noise) -> tuple[list[Network], list[Array]]:
+        (shared,), all_means = layer_model(self, self.n_components)._initial(units, means, rng)
+        n_layers = len(all_means)
+        generative, recognition = two_way(shared.section(0, n_layers - 1), all_means)
         top = shared.section(n_layers - 2, n_layers)
-        recognition.biases[-1] = recognition.biases[-1] + top.coefs[0] @ all_rates[-1]
+        recognition.biases[-1] = recognition.biases[-1] + top.coefs[0] @ all_means[-1]
         biases = [*generative.biases, top.biases[1]]
-        return [Network.stack(shared.units, biases, shared.coefs), recognition], all_rates
+        return [Network.stack(shared.units, biases, shared.coefs), recognition], all_means
 
     def _start_from_data(self, job: Job) -> None:
         if not self._is_deep or job.partial:
@@ -220,7 +218,7 @@ class DeepBeliefNetwork(Normalised):
         if not self._is_deep:
             return top
         network = DeepBelief.of(*job.networks)
-        return UpDown(network, job.rates, top, self.n_importance_samples, job.source)
+        return UpDown(network, job.means, top, self.n_importance_samples, job.rng)
 
     def _default_optimizer(self, job: Job) -> str:
         return layer_model(self, 1)._default_optimizer(job)
@@ -239,7 +237,7 @@ class DeepBeliefNetwork(Normalised):
         if not self._is_deep:
             return model._quick_scores(stage, visible)
         log_z, stderr, _ = model._training_machine(stage).rough_log_partition()
-        inference = self._inference_for(job.networks, job.rates, job.variance)
+        inference = self._inference_for(job.networks, job.means, job.variance)
         return inference.rough_log_weights(visible, _QUICK_DRAWS) - log_z, stderr
 
     def _finish(self, job: Job, plan: Plan) -> None:
@@ -252,13 +250,13 @@ class DeepBeliefNetwork(Normalised):
         model, stage = self._top_stage(job)
         self._anchors = ops.to_host(model._anchors_of(stage))
 
-    def _inference_for(self, networks: list[Network], rates: list[Array], variance: Array) -> Any:
+    def _inference_for(self, networks: list[Network], means: list[Array], variance: Array) -> Any:
         network = DeepBelief.of(*networks)
-        top = Machine(network.top, rates[-2:], variance, _MEAN_FIELD_ITER, self._seed)
-        if len(rates) == 2:
+        top = Machine(network.top, means[-2:], variance, _MEAN_FIELD_ITER, self._seed)
+        if len(means) == 2:
             return top
-        top.variance = np.ones(len(rates[-2]))
-        return DeepBeliefInference(network, rates[0], 0, self._seed, top)
+        top.variance = np.ones(len(means[-2]))
+        return DeepBeliefInference(network, means[0], 0, self._seed, top)
 
     def _inference(self, dtype: Any = np.float64) -> Any:
         inference = super()._inference(dtype)

@@ -8,11 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from skbm._core import ops
-from skbm._core.feed_forward import FeedForward
-from skbm._core.mean_field import filled
-from skbm._core.network import Network
-from skbm._core.ops import Array, Noise
+from skbm import _ops as ops
 from skbm._estimators.classifying import Classifying, class_shares
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.history import Recorder
@@ -20,6 +16,10 @@ from skbm._estimators.job import Job
 from skbm._estimators.parameters import AUTO, LAYER_SIZES, POSITIVE, RULES, integer, number, one_of
 from skbm._estimators.plan import is_fixed_run
 from skbm._estimators.stacking import layer_model, pretrain
+from skbm._inference.feed_forward import FeedForward
+from skbm._inference.mean_field import filled
+from skbm._model.network import Network
+from skbm._ops import Array, Noise
 from skbm.units import Bernoulli, Categorical, Units
 
 _BATCH_SIZE = 128
@@ -127,17 +127,15 @@ class DeepBeliefClassifier(Classifying):
     def _class_log_odds(self, inference: FeedForward, values: Array) -> Array:
         return inference.fields(values)[-1]
 
-    def _initial(
-        self, units: Units, rates: Array, source: Noise
-    ) -> tuple[list[Network], list[Array]]:
-        (stack,), all_rates = layer_model(self, self.n_components)._initial(units, rates, source)
+    def _initial(self, units: Units, means: Array, rng: Noise) -> tuple[list[Network], list[Array]]:
+        (stack,), all_means = layer_model(self, self.n_components)._initial(units, means, rng)
         n_classes = len(self.classes_)
         network = Network.stack(
             [*stack.units, Categorical([n_classes])],
             [*stack.biases, np.zeros(n_classes)],
             [*stack.coefs, np.zeros((stack.units[-1].width, n_classes))],
         )
-        return [network, stack.section(0, 2)], [*all_rates, np.full(n_classes, 1 / n_classes)]
+        return [network, stack.section(0, 2)], [*all_means, np.full(n_classes, 1 / n_classes)]
 
     def _start_from_data(self, job: Job) -> None:
         network, labelled = job.networks[0], job.rows
@@ -167,9 +165,9 @@ class DeepBeliefClassifier(Classifying):
         batch_size = min(_BATCH_SIZE, rows.epoch_size)
         per_epoch = ceil(rows.epoch_size / batch_size)
         n_epochs = self._fine_tuning_epochs(per_epoch)
-        take, centre = rows.stream(job.source.rng), job.rates[0] * job.gain
+        take, centre = rows.stream(job.rng.generator), job.means[0] * job.gain
         unlabelled = job.rows.copies - job.rows.scorable
-        take_unlabelled = unlabelled.any() and job.rows.subset(unlabelled).stream(job.source.rng)
+        take_unlabelled = unlabelled.any() and job.rows.subset(unlabelled).stream(job.rng.generator)
         edges = np.linspace(0, n_epochs * per_epoch, _N_STAGES + 1).round().astype(int).tolist()
         with Recorder(self, job, n_epochs, per_epoch) as record:
             for stage, (start, stop) in enumerate(pairwise(edges)):
@@ -186,9 +184,9 @@ class DeepBeliefClassifier(Classifying):
 
     def _inputs(self, job: Job, numbers: Array, centre: Array) -> Array:
         """Return centred rows, with some variables dropped to their mean."""
-        values = filled(job.networks[1], job.encoded(numbers) * job.gain, [centre, job.rates[1]])
+        values = filled(job.networks[1], job.encoded(numbers) * job.gain, [centre, job.means[1]])
         units, share = job.encoding.units, self._dropout(job)
-        kept = job.source.rng.random((len(values), len(units.starts)), np.float32) >= share
+        kept = job.rng.generator.random((len(values), len(units.starts)), np.float32) >= share
         return np.asarray(values - centre) * kept[:, units.variables] / np.float32(1 - share)
 
     def _dropout(self, job: Job) -> float:
@@ -226,9 +224,9 @@ class DeepBeliefClassifier(Classifying):
         return mlp
 
     def _inference_for(
-        self, networks: list[Network], rates: list[Array], variance: Array
+        self, networks: list[Network], means: list[Array], variance: Array
     ) -> FeedForward:
-        return FeedForward(networks[0], networks[1], rates)
+        return FeedForward(networks[0], networks[1], means)
 
     def _networks(self) -> list[Network]:
         biases = list(self.intercepts_)
@@ -250,9 +248,9 @@ def _wake_idle_units(job: Job) -> None:
     and backpropagation through logistic units would not wake them.
     """
     network, filler = job.networks
-    below = filled(filler, job.spread(500) * job.gain, [job.rates[0] * job.gain, job.rates[1]])
+    below = filled(filler, job.spread(500) * job.gain, [job.means[0] * job.gain, job.means[1]])
     for layer, coef in enumerate(network.coefs[:-1], start=1):
-        centre, extra = below.mean(axis=0), job.source.normal(coef.shape)
+        centre, extra = below.mean(axis=0), job.rng.normal(coef.shape)
         lacking = (_LEAST_DEVIATION**2 - ((below - centre) @ coef).var(axis=0)).clip(0)
         extra = extra * np.sqrt(lacking / (below.var(axis=0).sum() + 0.1))
         coef += extra
@@ -266,12 +264,12 @@ def _add_guesses(job: Job, numbers: Array, classes: Array, unlabelled: Array) ->
     Each takes the place of a row of its class, so that no class grows on its own guesses.
     """
     network = FeedForward(
-        job.networks[0], job.networks[1], [job.rates[0] * job.gain, *job.rates[1:]]
+        job.networks[0], job.networks[1], [job.means[0] * job.gain, *job.means[1:]]
     )
     odds = np.asarray(network.hidden_means(job.encoded(unlabelled) * job.gain)[-1])
     for label, confidence in enumerate(odds.T):
         places = np.flatnonzero(classes == label)
-        places = job.source.rng.permutation(places)[: int(_MOST_GUESSED * len(places))]
+        places = job.rng.generator.permutation(places)[: int(_MOST_GUESSED * len(places))]
         guesses = unlabelled[confidence > _CONFIDENT][: len(places)]
         numbers[places[: len(guesses)]] = guesses
 

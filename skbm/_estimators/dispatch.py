@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 from sklearn import get_config
 
-from skbm._core import ops
+from skbm import _ops as ops
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

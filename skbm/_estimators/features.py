@@ -9,11 +9,11 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skbm._core import ops
-from skbm._core.ops import Array
-from skbm._data.tables import Table
+from skbm import _ops as ops
+from skbm._data.frames import Table
 from skbm._estimators.dispatch import on_input_device
 from skbm._estimators.model import Model
+from skbm._ops import Array
 
 #: Fewer rows than this would spend their time reading the weights.
 _LEAST_BLOCK_ROWS = 256
@@ -31,12 +31,12 @@ class Features(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         return tags
 
     def _output_layers(self) -> list[int]:
-        layers = list(range(1, len(self._rates)))
+        layers = list(range(1, len(self._means)))
         return layers if getattr(self, "output_layers", "top") == "all" else layers[-1:]
 
     @property
     def _n_features_out(self) -> int:
-        return sum(len(self._rates[layer]) for layer in self._output_layers())
+        return sum(len(self._means[layer]) for layer in self._output_layers())
 
     def _hidden_means(self, inference: Any, values: Array) -> list[Array]:
         return inference.hidden_means(values)
@@ -56,7 +56,7 @@ class Features(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
         `slow` work gets small blocks, so that even a few rows keep every core busy.
         """
-        width, n_rows = sum(map(len, self._rates)), table.values.shape[0]
+        width, n_rows = sum(map(len, self._means)), table.values.shape[0]
         cells = max(_CELLS, min(_LEAST_BLOCK_ROWS * width, 2**23))
         if slow:
             cells = int(np.clip(-(-n_rows // _SLOW_BLOCKS) * width, _LEAST_CELLS, cells // 4))

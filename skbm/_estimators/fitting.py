@@ -7,21 +7,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from skbm._core import ops
-from skbm._core.network import Network
-from skbm._core.ops import Array, Noise
-from skbm._core.training import DivergenceError
-from skbm._data.cluster import ClusterRows, client_of, cluster_rows
-from skbm._data.columns import infer_columns
+from skbm import _ops as ops
+from skbm._data.dask import ClusterRows, client_of, cluster_rows
 from skbm._data.encoding import Encoding
 from skbm._data.rows import Rows, weighted_rows
+from skbm._data.schema import infer_columns
 from skbm._data.writing import layout_of
 from skbm._estimators.callbacks import StopTraining, with_callbacks
 from skbm._estimators.dispatch import input_device
 from skbm._estimators.growth import transplanted, widened
 from skbm._estimators.health import refuse_dead_features, warn_of_outliers
-from skbm._estimators.job import Job, visible_rates
+from skbm._estimators.job import Job, visible_means
 from skbm._estimators.model import Model
+from skbm._learn.loop import DivergenceError
+from skbm._model.network import Network
+from skbm._ops import Array, Noise
 from skbm.units import Units
 
 MOST_COUPLED_UNITS = 10_000
@@ -45,10 +45,8 @@ class Fittable(Model):
         return self._feature_sizes()
 
     @abstractmethod
-    def _initial(
-        self, units: Units, rates: Array, source: Noise
-    ) -> tuple[list[Network], list[Array]]:
-        """Return new parameters for visible units with these rates, and each layer's rates."""
+    def _initial(self, units: Units, means: Array, rng: Noise) -> tuple[list[Network], list[Array]]:
+        """Return new parameters for visible units with these means, and each layer's means."""
 
     @abstractmethod
     def _train(self, job: Job) -> None:
@@ -154,9 +152,9 @@ class Fittable(Model):
         memory = ops.put(deepcopy(self._memory)) if resume else {}
         if places is not None:
             memory = {"n_updates": memory.get("n_updates", 0)}
-        source = Noise([self._seed, self.n_iter_])
+        rng = Noise([self._seed, self.n_iter_])
         if not resume or places is not None:
-            networks, rates = self._initial(encoding.units, visible_rates(rows, encoding), source)
+            networks, means = self._initial(encoding.units, visible_means(rows, encoding), rng)
         if resume:
             old = [network.astype(np.float32) for network in self._networks()]
             if [units.width for units in old[0].units[1:]] != widths[1:]:
@@ -164,11 +162,11 @@ class Fittable(Model):
                     "n_components has changed, so training cannot go on. Call fit anew."
                 )
             if places is None:
-                networks, rates = old, self._rates
+                networks, means = old, self._means
             else:
                 pairs = zip(old, networks, strict=True)
-                networks = [transplanted(*pair, places, self._rates[0]) for pair in pairs]
-                rates = [np.where(places < 0, rates[0], self._rates[0][places]), *self._rates[1:]]
+                networks = [transplanted(*pair, places, self._means[0]) for pair in pairs]
+                means = [np.where(places < 0, means[0], self._means[0][places]), *self._means[1:]]
         networks = [network.astype(np.float32).working_copy() for network in networks]
         for layer, width in laterals.items():
             networks[0].couplings.setdefault((layer, layer), ops.zeros((width, width), np.float32))
@@ -176,40 +174,40 @@ class Fittable(Model):
             rows,
             encoding,
             networks,
-            [rate.astype(np.float32) for rate in rates],
+            [rate.astype(np.float32) for rate in means],
             memory,
-            source,
+            rng,
             partial,
             np.ones(encoding.units.width, np.float32),
         )
 
     def _commit(self, job: Job) -> None:
         """Make the job's parameters the estimator's."""
-        variance, own_rates = job.variance, job.rates[0] * job.gain
-        inference = self._inference_for(job.networks, [own_rates, *job.rates[1:]], variance)
+        variance, own_means = job.variance, job.means[0] * job.gain
+        inference = self._inference_for(job.networks, [own_means, *job.means[1:]], variance)
         hidden = inference.rough_means(job.sample * job.gain)
         units = job.networks[0].units[1:]
         if hidden and not job.partial:
             refuse_dead_features(job.sample, hidden[0])
-        rates = [
-            layer.smoothed(means.mean(axis=0), 100)
-            for layer, means in zip(units, hidden, strict=True)
+        means = [
+            layer.smoothed(posterior.mean(axis=0), 100)
+            for layer, posterior in zip(units, hidden, strict=True)
         ]
         if job.partial:
             # One chunk says little about the whole stream.
             share = max(0.05, 1 / self.n_iter_) if self.n_iter_ else 1
-            seen = visible_rates(job.rows, job.encoding) * job.gain
-            rates = [
+            seen = visible_means(job.rows, job.encoding) * job.gain
+            means = [
                 old + share * (new - old)
-                for old, new in zip([own_rates, *job.rates[1:]], [seen, *rates], strict=True)
+                for old, new in zip([own_means, *job.means[1:]], [seen, *means], strict=True)
             ]
         else:
-            rates = [own_rates, *rates]
+            means = [own_means, *means]
         self._set_encoding(job.encoding.with_gain(job.gain))
         dtype = job.rows.table.float_type
         networks = [network.astype(dtype) for network in job.networks]
         self._publish([Network(n.units, *ops.exported((n.biases, n.couplings))) for n in networks])
-        self._rates, self._variance = ops.to_host((rates, variance))
+        self._means, self._variance = ops.to_host((means, variance))
         self._memory, self._cache = ops.to_host(job.memory), {}
 
 

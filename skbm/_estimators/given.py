@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from skbm._core.network import Network
-from skbm._core.ops import Array
-from skbm._data.columns import Column, custom_column, gaussian_column, with_levels
 from skbm._data.declarations import declared_kinds
 from skbm._data.encoding import Encoding
-from skbm._data.tables import Table
+from skbm._data.frames import Table
+from skbm._data.schema import Column, custom_column, gaussian_column, with_levels
+from skbm._model.network import Network
+from skbm._ops import Array
 
 
 def checked(name: str, values: Any, shape: tuple[int, ...] | None = None) -> Array:

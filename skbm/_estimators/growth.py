@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from skbm._core.network import Network
-from skbm._core.ops import Array
-from skbm._data.columns import Column, binary_column, gaussian_column, with_levels
 from skbm._data.encoding import Encoding
-from skbm._data.tables import Table
+from skbm._data.frames import Table
+from skbm._data.schema import Column, binary_column, gaussian_column, with_levels
+from skbm._model.network import Network
+from skbm._ops import Array
 
 #: A Gaussian column starts afresh if a chunk's bulk lies this many spreads from its centre.
 _FAR = 4
@@ -75,11 +75,11 @@ def _spanning(column: Column, low: float, high: float, reach: float) -> Column:
     return gaussian_column(column, low + spread, spread, spread / 8, reach)
 
 
-def transplanted(old: Network, fresh: Network, places: Array, old_rates: Array) -> Network:
+def transplanted(old: Network, fresh: Network, places: Array, old_means: Array) -> Network:
     """Return `old` on the visible units of `fresh`. New units begin uncoupled."""
     kept, origin = places >= 0, places[places >= 0]
     # Units that are gone leave their average effect behind in the biases.
-    gone = old_rates.copy()
+    gone = old_means.copy()
     gone[origin] = 0
     biases, couplings = list(old.biases), dict(old.couplings)
     for (low, high), coupling in old.couplings.items():

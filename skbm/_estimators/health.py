@@ -4,12 +4,12 @@ import warnings
 
 import numpy as np
 
-from skbm._core.directed import log_probability
-from skbm._core.ops import Array
-from skbm._core.training import DivergenceError
 from skbm._data.encoding import Encoding
 from skbm._data.rows import Rows
 from skbm._estimators.job import Job
+from skbm._learn.loop import DivergenceError
+from skbm._model.directed import log_probability
+from skbm._ops import Array
 
 
 def warn_of_outliers(rows: Rows, encoding: Encoding) -> None:
@@ -37,7 +37,7 @@ def refuse_dead_features(visible: Array, hidden: Array) -> None:
 def refuse_poor_likelihood(job: Job, scores: Array) -> None:
     """A high rate can ruin a model while every number in it stays finite."""
     units, sample = job.encoding.units, job.sample
-    field = units.field_for(units.smoothed(job.rates[0], 1000))
+    field = units.field_for(units.smoothed(job.means[0], 1000))
     baseline = log_probability(units, field, np.nan_to_num(sample), np.isnan(sample)).mean()
     loss = baseline + job.encoding.log_jacobian(sample).mean() - scores.mean()
     if not loss <= 1 + 0.1 * abs(baseline):

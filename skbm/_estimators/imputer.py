@@ -6,7 +6,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, 
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skbm._data.tables import frame_library
+from skbm._data.frames import frame_library
 from skbm._estimators.base import Generative
 from skbm._estimators.parameters import FLAG
 from skbm._estimators.rbm import RestrictedBoltzmannMachine

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from skbm._core.network import Network
-from skbm._core.ops import Array, Noise
-from skbm._core.training import RowSource
 from skbm._data.encoding import Encoding
 from skbm._data.rows import Rows
+from skbm._learn.loop import RowSource
+from skbm._model.network import Network
+from skbm._ops import Array, Noise
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 128, 2**22
 
@@ -23,9 +23,9 @@ class Job:
     rows: Rows
     encoding: Encoding
     networks: list[Network]
-    rates: list[Array]
+    means: list[Array]
     memory: dict[Any, Any]
-    source: Noise
+    rng: Noise
     partial: bool
     gain: Array
     #: The share of the automatic rate to use: less than all of it after a divergence.
@@ -41,7 +41,7 @@ class Job:
         return self.encoding.for_training(self.rows.table.dense(row_numbers))
 
     def stream(self, rows: Rows) -> RowSource:
-        take = rows.stream(self.source.rng)
+        take = rows.stream(self.rng.generator)
         return lambda n_rows: self.encoded(take(n_rows))
 
     def spread(self, n_rows: int, rows: Rows | None = None) -> Array:
@@ -69,7 +69,7 @@ class Job:
 
     @cached_property
     def centred_sample(self) -> Array:
-        deviations = self.sample - self.rates[0]
+        deviations = self.sample - self.means[0]
         return np.where(np.isnan(deviations), 0, deviations)
 
     @property
@@ -78,7 +78,7 @@ class Job:
         return (self.centred_sample**2).sum(axis=0) / n_present * self.gain**2
 
 
-def visible_rates(rows: Rows, encoding: Encoding) -> Array:
+def visible_means(rows: Rows, encoding: Encoding) -> Array:
     """Return each visible unit's mean over the cells that are present."""
     units = encoding.units
     total, present = np.zeros(units.width), np.zeros(units.width)

@@ -9,18 +9,18 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import validate_data
 
-from skbm._core import ops
-from skbm._core.belief_inference import BeliefInference
-from skbm._core.network import Network
-from skbm._core.ops import Array
-from skbm._core.undirected import Machine
-from skbm._core.workers import Workers
-from skbm._data.columns import Column
+from skbm import _ops as ops
 from skbm._data.encoding import Encoding
-from skbm._data.tables import Table, read_table
+from skbm._data.frames import Table, read_table
+from skbm._data.schema import Column
 from skbm._data.writing import Layout
 from skbm._estimators.callbacks import CallbackSupportMixin
 from skbm._estimators.parameters import RULES, Rule
+from skbm._inference.directed import BeliefInference
+from skbm._inference.undirected import Machine
+from skbm._model.network import Network
+from skbm._ops import Array
+from skbm._ops.workers import Workers
 
 FORMAT_VERSION = 1
 Inference = Machine | BeliefInference
@@ -38,7 +38,7 @@ class Model(CallbackSupportMixin, BaseEstimator, ABC):
     _encoding: Encoding
     _layout: Layout
     #: Mean of each layer, and variance of the visible one, over the training rows.
-    _rates: list[Array]
+    _means: list[Array]
     _variance: Array
     _seed: int
     #: What further training resumes from: chains and optimiser state.
@@ -54,12 +54,12 @@ class Model(CallbackSupportMixin, BaseEstimator, ABC):
         """Store the parameters in the public attributes."""
 
     @abstractmethod
-    def _inference_for(self, networks: list[Network], rates: list[Array], variance: Array) -> Any:
+    def _inference_for(self, networks: list[Network], means: list[Array], variance: Array) -> Any:
         """Return the `Inference` that answers questions about these parameters."""
 
     def _inference(self, dtype: Any = np.float64) -> Any:
         networks = [network.astype(dtype) for network in self._networks()]
-        return self._inference_for(networks, self._rates, self._variance)
+        return self._inference_for(networks, self._means, self._variance)
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments, unchanged, as attributes."""
@@ -132,5 +132,7 @@ class Model(CallbackSupportMixin, BaseEstimator, ABC):
             )
         if "_encoding" in state:
             state["_encoding"] = Encoding([Column(**column) for column in state["_encoding"]])
+        if "_rates" in state:
+            state["_means"] = state.pop("_rates")
         # Parameters added since the model was saved take their defaults.
         self.__dict__.update(vars(type(self)()) | state)

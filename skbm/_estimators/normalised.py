@@ -10,15 +10,16 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from skbm._core import ops, partition
-from skbm._core.enumeration import Enumeration
-from skbm._core.network import Network
-from skbm._core.ops import Noise
-from skbm._core.partition import Annealer, LogPartition
-from skbm._core.undirected import LOG2_CELLS_ONCE, Machine
+from skbm import _ops as ops
 from skbm._estimators.base import Generative
 from skbm._estimators.dispatch import on_own_device
 from skbm._estimators.parameters import POSITIVE, integer, one_of
+from skbm._inference import partition
+from skbm._inference.exact import Enumeration
+from skbm._inference.partition import Annealer, LogPartition
+from skbm._inference.undirected import LOG2_CELLS_ONCE, Machine
+from skbm._model.network import Network
+from skbm._ops import Noise
 
 _LOG2_MOST_CELLS = 33
 _TOLERANCE = 0.015
@@ -54,7 +55,7 @@ class Normalised(Generative):
         Parameters
         ----------
         method : {"auto", "exact", "ais", "reverse-ais"}, default="auto"
-            "ais" anneals from independent units at the data's base rates. It tends to fall
+            "ais" anneals from independent units at the data's base means. It tends to fall
             short of log Z, which flatters the model. "reverse-ais" anneals back from model
             samples and tends to overshoot, so the two bracket the truth. "auto" is "exact"
             where that is cheap, else "ais".

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from skbm._core.ops import Array
 from skbm._data.rows import Rows
 from skbm._estimators.job import Job
+from skbm._ops import Array
 
 _BATCH_SIZE, _GIBBS_STEPS = 100, 5
 _LEAST_ROWS_TO_WHITEN = 32
@@ -74,7 +74,7 @@ class Plan:
             # Curvature grows with the leading variance, and with the units that feel it.
             variance = _largest_variance(job.centred_sample / job.encoding.units.span)
             rate /= max(1, (variance * n_hidden / 8) ** 0.25, variance / 1.2)
-        # Holes thin the gradient but not its noise.
+        # Missing cells thin the gradient but not its noise.
         presence = np.mean(job.sample == job.sample)
         return rate * job.caution * min(1, sqrt(1e-3 + presence / _LEAST_USUAL_PRESENCE))
 

@@ -6,14 +6,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from skbm._core import ops
-from skbm._core.network import Network
-from skbm._core.ops import Array
-from skbm._data.tables import Table
+from skbm import _ops as ops
+from skbm._data.frames import Table
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.given import checked, given_encoding
 from skbm._estimators.parameters import RULES, integer, one_of
 from skbm._estimators.undirected import Undirected
+from skbm._model.network import Network
+from skbm._ops import Array
 from skbm.units import Bernoulli
 
 #: Above this density BLAS on dense blocks beats a sparse product.

@@ -8,14 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skbm._core import ops
-from skbm._core.labelled import Labelled, class_log_odds, hidden_field
-from skbm._core.network import Network, States
-from skbm._core.objectives import Contrastive
-from skbm._core.ops import Array
-from skbm._core.schedule import HeldOut
-from skbm._core.training import RowSource
-from skbm._core.undirected import Machine
+from skbm import _ops as ops
 from skbm._data.rows import Rows
 from skbm._estimators.classifying import Classifying, class_shares
 from skbm._estimators.dispatch import on_own_device
@@ -25,12 +18,19 @@ from skbm._estimators.job import Job
 from skbm._estimators.parameters import POSITIVE, RULES, integer, one_of
 from skbm._estimators.plan import Plan
 from skbm._estimators.undirected import Undirected
+from skbm._inference.undirected import Machine
+from skbm._learn.labelled import Labelled, class_log_odds, hidden_field
+from skbm._learn.loop import RowSource
+from skbm._learn.objectives import Contrastive
+from skbm._learn.schedule import HeldOut
+from skbm._model.network import Network, States
+from skbm._ops import Array
 from skbm.units import Bernoulli, Categorical, Units
 
 #: Labelled rows fill at least this share of a batch, however few they are.
 _LEAST_LABELLED = 0.2
 _QUICK_DRAWS = 4
-_HOLES = "Missing cells (NaN) and unseen categories"
+_MISSING = "Missing cells (NaN) and unseen categories"
 
 
 @shared_docs
@@ -252,8 +252,8 @@ class RBMClassifier(Classifying, Undirected):
             network = machine.network.section(0, 2)
             effect = machine.network.coefs[1][:, self.classes_.tolist().index(y)]
             network.biases[1] = network.biases[1] + effect
-            rates, anchors = machine.rates[:2], machine.anchors[:2]
-            machine = replace(machine, network=network, rates=rates, anchors=anchors)
+            means, anchors = machine.means[:2], machine.anchors[:2]
+            machine = replace(machine, network=network, means=means, anchors=anchors)
         return self._sample(machine, n_samples, given, random_state, n_burn_in)
 
     def _generative_inference(self, dtype: Any = np.float64) -> Machine:
@@ -275,16 +275,16 @@ class RBMClassifier(Classifying, Undirected):
 
     def _class_log_odds(self, inference: Machine, values: Array, n_draws: Any = None) -> Array:
         log_odds = class_log_odds(inference.network, hidden_field(inference.network, values))
-        with_holes = np.flatnonzero(np.isnan(values).any(axis=1))
-        if len(with_holes):
-            self._need_generative_term(_HOLES)
-            for rows, particles in inference.particles(values[with_holes], n_draws):
-                log_odds[with_holes[rows]] = np.log(particles.mean(2).clip(1e-30))
+        incomplete = np.flatnonzero(np.isnan(values).any(axis=1))
+        if len(incomplete):
+            self._need_generative_term(_MISSING)
+            for rows, particles in inference.particles(values[incomplete], n_draws):
+                log_odds[incomplete[rows]] = np.log(particles.mean(2).clip(1e-30))
         return log_odds
 
     def _hidden_means(self, inference: Machine, values: Array) -> States:
         if np.isnan(values).any():
-            self._need_generative_term(_HOLES)
+            self._need_generative_term(_MISSING)
         means = np.empty((len(values), len(self.intercept_hidden_)), values.dtype)
         for rows, particles in inference.particles(values):
             means[rows] = particles.mean(1)
@@ -298,8 +298,8 @@ class RBMClassifier(Classifying, Undirected):
         if job.partial:
             return
         network, shares = job.networks[0], class_shares(job.rows, len(self.classes_))
-        network.biases[2] += np.log(shares / job.rates[2])
-        job.rates[2] = shares.astype(np.float32)
+        network.biases[2] += np.log(shares / job.means[2])
+        job.means[2] = shares.astype(np.float32)
 
     def _term_weights(self) -> tuple[float, float]:
         """Return the weights of the discriminative and the generative term."""
@@ -322,8 +322,8 @@ class RBMClassifier(Classifying, Undirected):
     def _objective(self, job: Job, plan: Plan) -> Contrastive:
         if job.rows.targets.min() < 0:
             self._need_generative_term("Unlabelled rows")
-        if self.objective == "discriminative" and job.rows.has_holes():
-            self._need_generative_term(_HOLES)
+        if self.objective == "discriminative" and job.rows.has_missing():
+            self._need_generative_term(_MISSING)
         discriminative, generative = self._term_weights()
         return Labelled(
             *self._contrastive_arguments(job, plan),
@@ -334,7 +334,7 @@ class RBMClassifier(Classifying, Undirected):
 
     def _stream(self, job: Job, rows: Rows) -> RowSource:
         boost = np.where(rows.targets[rows.index] < 0, 1, _oversampling(job.rows))
-        take = replace(rows, weights=rows.weights * boost).stream(job.source.rng)
+        take = replace(rows, weights=rows.weights * boost).stream(job.rng.generator)
 
         def labelled(n_rows: int) -> Array:
             numbers = take(n_rows)
@@ -344,7 +344,7 @@ class RBMClassifier(Classifying, Undirected):
         return labelled
 
     def _held_out(self, job: Job, n_rows: int) -> HeldOut:
-        training, held_out = job.rows.split(n_rows, job.source.rng)
+        training, held_out = job.rows.split(n_rows, job.rng.generator)
         seen = training.subset(training.scorable).spread(min(n_rows, 200))
         numbers = np.concatenate([held_out.spread(n_rows), seen])
         visible, classes = job.encoded(numbers), job.rows.targets[numbers]

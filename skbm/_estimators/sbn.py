@@ -4,12 +4,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from skbm._core.belief_inference import BeliefInference
-from skbm._core.directed import BeliefNetwork, two_way
-from skbm._core.network import Network
-from skbm._core.objectives import Objective
-from skbm._core.ops import Array, Noise
-from skbm._core.wake_sleep import WakeSleep, fit_recognition
 from skbm._estimators.base import Generative
 from skbm._estimators.dispatch import on_input_device
 from skbm._estimators.docs import shared_docs
@@ -23,6 +17,12 @@ from skbm._estimators.given import (
 from skbm._estimators.job import Job
 from skbm._estimators.parameters import AUTO, FLAG, LAYER_SIZES, RULES, integer, one_of
 from skbm._estimators.plan import Plan
+from skbm._inference.directed import BeliefInference
+from skbm._learn.objectives import Objective
+from skbm._learn.wake_sleep import WakeSleep, fit_recognition
+from skbm._model.directed import BeliefNetwork, two_way
+from skbm._model.network import Network
+from skbm._ops import Array, Noise
 from skbm.units import Bernoulli, Units
 
 _QUICK_DRAWS = 50
@@ -205,13 +205,13 @@ class SigmoidBeliefNetwork(Generative):
         }
         model = cls(**layout | params, visible_units=visible_units)
         model._adopt(encoding, [generative, recognition])
-        network, source = BeliefNetwork(*model._networks()), Noise(model._seed)
-        dreams = network.dream(1000, source)
-        model._rates = [state.mean(axis=0) for state in dreams]
+        network, rng = BeliefNetwork(*model._networks()), Noise(model._seed)
+        dreams = network.dream(1000, rng)
+        model._means = [state.mean(axis=0) for state in dreams]
         model._variance = dreams[0].var(axis=0)
         if recognition_coefs is None:
             working = BeliefNetwork(*(part.working_copy() for part in model._networks()))
-            fit_recognition(working, model._rates, source)
+            fit_recognition(working, model._means, rng)
             model._publish([network.generative, working.recognition.astype(np.float64)])
         return model
 
@@ -252,18 +252,16 @@ class SigmoidBeliefNetwork(Generative):
         if not self._hidden_sizes() and not self.autoregressive:
             raise ValueError("n_components=0 needs autoregressive=True, or no column has parents.")
 
-    def _initial(
-        self, units: Units, rates: Array, source: Noise
-    ) -> tuple[list[Network], list[Array]]:
+    def _initial(self, units: Units, means: Array, rng: Noise) -> tuple[list[Network], list[Array]]:
         layers = [units, *map(Bernoulli, self._hidden_sizes())]
-        all_rates = [
-            rates,
+        all_means = [
+            means,
             *(
                 np.full(hidden.width, np.clip(_ACTIVE_UNITS / hidden.width, 0.05, 0.5))
                 for hidden in layers[1:]
             ),
         ]
-        return two_way(Network.random(layers, all_rates, _INIT, source), all_rates), all_rates
+        return two_way(Network.random(layers, all_means, _INIT, rng), all_means), all_means
 
     def _start_from_data(self, job: Job) -> None:
         """For real values, begin each first-layer unit as a rare cause of one row.
@@ -272,18 +270,18 @@ class SigmoidBeliefNetwork(Generative):
         """
         if not job.is_mostly_continuous or not self._hidden_sizes():
             return
-        (generative, recognition), rates = job.networks, job.rates[1]
-        rows = np.nan_to_num(job.spread(len(rates)) - job.rates[0]) * job.encoding.units.continuous
-        rows = rows[np.arange(len(rates)) % len(rows)]
+        (generative, recognition), means = job.networks, job.means[1]
+        rows = np.nan_to_num(job.spread(len(means)) - job.means[0]) * job.encoding.units.continuous
+        rows = rows[np.arange(len(means)) % len(rows)]
         typical_norm = np.sqrt((rows**2).sum(axis=1).mean())
         weights = rows.T * (_PROTOTYPE_NORM / max(typical_norm, _PROTOTYPE_NORM))
-        sparser = np.full_like(rates, min(_ACTIVE_PROTOTYPES / len(rates), 0.25))
+        sparser = np.full_like(means, min(_ACTIVE_PROTOTYPES / len(means), 0.25))
         field_for = generative.units[1].field_for
-        generative.biases[0] += generative.couplings[0, 1] @ (rates - sparser) - weights @ sparser
+        generative.biases[0] += generative.couplings[0, 1] @ (means - sparser) - weights @ sparser
         for network in job.networks:
             network.couplings[0, 1] += weights
-            network.biases[1] += field_for(sparser) - field_for(rates)
-        job.rates[1] = sparser
+            network.biases[1] += field_for(sparser) - field_for(means)
+        job.means[1] = sparser
         # Units that began at like rows would all fire at once, and add up to nonsense.
         inputs = rows @ recognition.couplings[0, 1]
         recognition.biases[1] -= inputs.max(axis=0) / 2
@@ -304,11 +302,11 @@ class SigmoidBeliefNetwork(Generative):
     def _objective(self, job: Job, plan: Plan) -> Objective:
         return WakeSleep(
             BeliefNetwork(*job.networks),
-            job.rates,
+            job.means,
             self.algorithm,
             self.n_importance_samples,
             plan.n_gibbs_steps,
-            job.source,
+            job.rng,
         )
 
     def _update_cost(self, job: Job, plan: Plan) -> float:
@@ -320,14 +318,14 @@ class SigmoidBeliefNetwork(Generative):
         return plan.batch_size * row_cost + 300 * n_weights
 
     def _quick_scores(self, job: Job, visible: Array) -> tuple[Array, float]:
-        inference = self._inference_for(job.networks, job.rates, job.gain)
+        inference = self._inference_for(job.networks, job.means, job.gain)
         return inference.rough_log_weights(visible, _QUICK_DRAWS), 0.0
 
     def _inference_for(
-        self, networks: list[Network], rates: list[Array], variance: Array
+        self, networks: list[Network], means: list[Array], variance: Array
     ) -> BeliefInference:
         n_iter = None if self.n_mean_field_iter == "auto" else self.n_mean_field_iter
-        return BeliefInference(BeliefNetwork(*networks), rates[0], n_iter, self._seed)
+        return BeliefInference(BeliefNetwork(*networks), means[0], n_iter, self._seed)
 
     def _networks(self) -> list[Network]:
         biases = list(self.intercepts_)

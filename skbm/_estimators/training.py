@@ -6,11 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from skbm._core.objectives import Objective
-from skbm._core.ops import Array
-from skbm._core.schedule import HeldOut, Run
-from skbm._core.training import DivergenceError, Settings, Trainer
-from skbm._data.cluster import ClusterRows
+from skbm._data.dask import ClusterRows
 from skbm._data.rows import Rows
 from skbm._estimators.averaging import AveragingTrainer
 from skbm._estimators.fitting import Fittable
@@ -18,6 +14,10 @@ from skbm._estimators.health import refuse_poor_likelihood
 from skbm._estimators.history import Recorder
 from skbm._estimators.job import Job
 from skbm._estimators.plan import Plan
+from skbm._learn.loop import DivergenceError, Settings, Trainer
+from skbm._learn.objectives import Objective
+from skbm._learn.schedule import HeldOut, Run
+from skbm._ops import Array
 
 _UPDATES_TO_SLOW_DOWN = 1000
 _DRIFT = 0.007
@@ -128,7 +128,7 @@ class Trainable(Fittable):
             encoding.scale / encoding.least_scale,
             encoding.units.continuous,
             job.memory,
-            job.source,
+            job.rng,
         )
         if isinstance(job.rows, ClusterRows):
             return AveragingTrainer(self, job, plan, job.rows.n_replicas, *arguments)
@@ -172,7 +172,7 @@ class Trainable(Fittable):
                 raise
 
     def _held_out(self, job: Job, n_rows: int) -> HeldOut:
-        training, held_out = job.rows.split(n_rows, job.source.rng)
+        training, held_out = job.rows.split(n_rows, job.rng.generator)
         unseen = job.spread(n_rows, held_out)
         visible = np.concatenate([unseen, job.spread(min(n_rows, 200), training)])
 
@@ -185,6 +185,6 @@ class Trainable(Fittable):
     def _scores_in_user_units(self, job: Job, visible: Array) -> tuple[Array, float]:
         scores, stderr = self._quick_scores(job, visible * job.gain)
         if np.isnan(visible).any():
-            # The quick sum over holes has a bias, which drifts as the model changes.
+            # The quick sum over missing cells has a bias, which drifts as the model changes.
             stderr += _DRIFT * abs(float(scores.mean()))
         return scores + job.encoding.log_jacobian(visible, job.gain), stderr

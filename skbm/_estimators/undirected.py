@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from skbm._core.ops import Array, Noise
-from skbm._core.pseudo_likelihood import pseudo_likelihood
-from skbm._core.undirected import Machine
-from skbm._data.tables import Table
+from skbm._data.frames import Table
 from skbm._data.writing import write_rows
 from skbm._estimators.dispatch import on_input_device
 from skbm._estimators.normalised import Normalised
 from skbm._estimators.parameters import integer
 from skbm._estimators.undirected_training import TrainableMachine
+from skbm._inference.pseudo_likelihood import pseudo_likelihood
+from skbm._inference.undirected import Machine
+from skbm._ops import Array, Noise
 
 
 class Undirected(TrainableMachine, Normalised):

@@ -6,16 +6,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import logit
 
-from skbm._core import ops, partition
-from skbm._core.balancing import balance
-from skbm._core.network import Network, Pair, lateral_mask
-from skbm._core.objectives import Chains, Contrastive
-from skbm._core.ops import Array, Noise
-from skbm._core.undirected import Machine
+from skbm import _ops as ops
 from skbm._data.encoding import Encoding
 from skbm._estimators.base import Generative
 from skbm._estimators.job import Job
 from skbm._estimators.plan import Plan, gibbs_steps
+from skbm._inference import partition
+from skbm._inference.undirected import Machine
+from skbm._learn.balancing import balance
+from skbm._learn.objectives import Chains, Contrastive
+from skbm._model.network import Network, Pair, lateral_mask
+from skbm._ops import Array, Noise
 from skbm.units import Bernoulli, Units
 
 _BALANCING_ROWS, _BALANCING_ROUNDS = 2000, 8
@@ -55,12 +56,10 @@ class TrainableMachine(Generative):
             if low == high
         }
 
-    def _initial(
-        self, units: Units, rates: Array, source: Noise
-    ) -> tuple[list[Network], list[Array]]:
+    def _initial(self, units: Units, means: Array, rng: Noise) -> tuple[list[Network], list[Array]]:
         layers, odds = self._hidden_layers(), logit(self._starting_activity())
-        all_rates = [rates, *(hidden.mean(np.full(hidden.width, odds)) for hidden in layers)]
-        return [Network.random([units, *layers], all_rates, _INIT, source)], all_rates
+        all_means = [means, *(hidden.mean(np.full(hidden.width, odds)) for hidden in layers)]
+        return [Network.random([units, *layers], all_means, _INIT, rng)], all_means
 
     def _hidden_layers(self) -> list[Units]:
         return [Bernoulli(size) for size in self._feature_sizes()]
@@ -98,12 +97,12 @@ class TrainableMachine(Generative):
         return (
             job.networks[0],
             self._masks(job),
-            job.rates,
+            job.means,
             job.variance,
             plan.batch_size,
             chains,
             job.memory,
-            job.source,
+            job.rng,
         )
 
     def _update_cost(self, job: Job, plan: Plan) -> float:
@@ -124,9 +123,9 @@ class TrainableMachine(Generative):
         return log_weights - log_z, stderr
 
     def _inference_for(
-        self, networks: list[Network], rates: list[Array], variance: Array
+        self, networks: list[Network], means: list[Array], variance: Array
     ) -> Machine:
-        return Machine(networks[0], rates, variance, self.n_mean_field_iter, self._seed)
+        return Machine(networks[0], means, variance, self.n_mean_field_iter, self._seed)
 
     def _inference(self, dtype: Any = np.float64) -> Machine:
         return replace(super()._inference(dtype), anchors=self._anchors, workers=self._workers)
@@ -137,10 +136,10 @@ class TrainableMachine(Generative):
         rows = job.spread(_BALANCING_ROWS) * job.gain
         for _ in range(_BALANCING_ROUNDS):
             machine = self._training_machine(job)
-            data = machine.posterior_states(rows, job.source)
+            data = machine.posterior_states(rows, job.rng)
             machine.anchors = machine.anchors_from(data, job.memory["chains"])
-            basins = machine.basins(None, job.source, _MOST_LEAK)
-            if len(basins) == 1 or not balance(basins, data, job.source):
+            basins = machine.basins(None, job.rng, _MOST_LEAK)
+            if len(basins) == 1 or not balance(basins, data, job.rng):
                 break
         job.anchors = [member[-len(machine.anchors[0]) :] for member in basins.members]
 
@@ -154,15 +153,15 @@ class TrainableMachine(Generative):
             return True
         start = job.centred_sample[::4] * job.gain
         machine = self._training_machine(job)
-        end = machine.gibbs(job.sample[::4] * job.gain, _STICKY_SWEEPS, job.source)[0]
+        end = machine.gibbs(job.sample[::4] * job.gain, _STICKY_SWEEPS, job.rng)[0]
         return bool(np.vdot(start, end - end.mean(axis=0)) > _STICKY * np.vdot(start, start))
 
     def _training_machine(self, job: Job) -> Machine:
         """Return a quick view of the job's network as it stands."""
-        rates = [job.rates[0] * job.gain, *job.rates[1:]]
-        machine = Machine(job.networks[0].astype(np.float32), rates, job.variance, 3, self._seed)
+        means = [job.means[0] * job.gain, *job.means[1:]]
+        machine = Machine(job.networks[0].astype(np.float32), means, job.variance, 3, self._seed)
         hidden = machine.rough_means(job.sample * job.gain)
-        rates[1:] = [means.mean(axis=0).clip(0.01, 0.99) for means in hidden]
+        means[1:] = [posterior.mean(axis=0).clip(0.01, 0.99) for posterior in hidden]
         return machine
 
     def _commit(self, job: Job) -> None:
@@ -174,10 +173,10 @@ class TrainableMachine(Generative):
         if job.anchors:
             return job.anchors
         machine = Machine(
-            job.networks[0].astype(np.float32), job.rates, job.variance, 3, self._seed
+            job.networks[0].astype(np.float32), job.means, job.variance, 3, self._seed
         )
         # A sweep keeps each state in its row's mode without keeping the row.
-        states = machine.gibbs(job.sample[::2] * job.gain, 1, job.source)
+        states = machine.gibbs(job.sample[::2] * job.gain, 1, job.rng)
         pairs = zip(states, job.memory.get("chains", states), strict=True)
         return [np.concatenate([state, chain[:32]]) for state, chain in pairs]
 
@@ -185,5 +184,5 @@ class TrainableMachine(Generative):
         super()._adopt(encoding, networks)
         self._anchors = []
         machine = Machine.without_data(self._networks()[0], self.n_mean_field_iter, self._seed)
-        self._rates, self._variance = machine.rates, machine.variance
+        self._means, self._variance = machine.means, machine.variance
         return self

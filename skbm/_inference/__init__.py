@@ -1,0 +1,1 @@
+"""Questions put to a fixed network: posteriors, log Z and samples."""

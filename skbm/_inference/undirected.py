@@ -1,0 +1,252 @@
+"""What an undirected network says about rows: posteriors, marginals and samples."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from skbm import _ops as ops
+from skbm._inference import tempering
+from skbm._inference.annealing import Path
+from skbm._inference.exact import Enumeration, MissingEnumeration
+from skbm._inference.mean_field import mean_field
+from skbm._inference.modes import Basins
+from skbm._inference.particles import Particles, by_pattern, log_totals
+from skbm._inference.partition import Annealer, LogPartition, sweep_cost
+from skbm._model.network import Network, Selection, States
+from skbm._model.sweep import sweep, update
+from skbm._ops import Array, Noise
+from skbm._ops.workers import Workers
+
+#: Largest enumerations, in log2 of states times units: for each row, and done once.
+LOG2_CELLS_PER_ROW = 19
+LOG2_CELLS_ONCE = 28
+_N_DRAWS = 32
+_SCOUTS = 24
+_QUICK_CHAINS, _QUICK_STEPS = 32, 300
+_ROUGH_DRAWS, _ROUGH_ITER = 2, 3
+_WORK_PER_ROW = 1e8
+
+
+@dataclass
+class Machine:
+    """A network, with the means and visible variances that annealing starts from."""
+
+    network: Network
+    means: States
+    variance: Array
+    n_mean_field_iter: int
+    seed: int
+    #: Model states near the training rows, which mark the modes that matter.
+    anchors: States = field(default_factory=list)
+    workers: Workers = field(default_factory=Workers)
+
+    def basins(self, observed: Array | None, rng: Noise, most_leak: float = 0.0) -> Basins:
+        """Survey the states around a row's `observed` cells, or all states."""
+        network = self.network.astype(np.float32)
+        unconditional = observed is None
+        observed = np.full((1, network.units[0].width), np.nan) if observed is None else observed
+        starts = Path.from_means(network, self.means, self.variance).scouts(_SCOUTS, rng)
+        if self.anchors:
+            starts = [np.concatenate(pair) for pair in zip(starts, self.anchors, strict=True)]
+        basins = Basins.find(network, starts, observed, rng, most_leak)
+        if len(basins) == 1 and unconditional and self.anchors:
+            return replace(
+                basins, means=[mean[None] for mean in self.means], variance=self.variance[None]
+            )
+        return basins
+
+    def hidden_means(self, visible: Array) -> States:
+        """Return the posterior means of the hidden layers.
+
+        They are exact for a restricted machine, unless a row has more missing cells than can be
+        enumerated; otherwise they come from mean field.
+        """
+        network = self.network
+        if network.summable() != list(network.layers[1:]):
+            return mean_field(network, visible, self.means, self.n_mean_field_iter)[1:]
+        if len(network.units) == 1:
+            return []
+        field = ops.matmul(visible, network.couplings[0, 1])
+        field += network.biases[1]
+        means = network.units[1].mean(field, field)
+        incomplete = np.flatnonzero(np.isnan(means[:, 0]))
+        if len(incomplete):
+            plans, too_large = self._plans(visible[incomplete])
+            for rows, particles in self._enumerated(visible[incomplete], plans):
+                means[incomplete[rows]] = particles.mean(1)
+            rows = incomplete[too_large]
+            means[rows] = mean_field(network, visible[rows], self.means, self.n_mean_field_iter)[1]
+        return [means]
+
+    def rough_means(self, visible: Array) -> States:
+        """Return hidden means quickly, for use during training."""
+        if list(self.network.couplings) == [(0, 1)] and not np.isnan(visible).any():
+            return self.hidden_means(visible)
+        return mean_field(self.network, visible, self.means, _ROUGH_ITER)[1:]
+
+    def rough_log_weights(self, visible: Array) -> Array:
+        """Return unnormalised scores quickly, for use during training."""
+        if np.isnan(visible).any():
+            particles = self._annealed(visible, _ROUGH_DRAWS, Noise(self.seed))
+            return ops.log_sum_exp(particles.log_weights)
+        return log_totals(self.particles(visible, _ROUGH_DRAWS, Noise(self.seed)), len(visible))
+
+    def rough_log_partition(self) -> LogPartition:
+        """Return log Z quickly, for use during training."""
+        whole = Basins.whole(self.network, self.means, self.variance)
+        return Annealer(whole, self.seed).estimate(_QUICK_CHAINS, _QUICK_STEPS)
+
+    def expected_visible(self, layer: int, hidden: Array) -> Array:
+        """Return the visible means given one hidden layer, by mean field if need be."""
+        network = self.network
+        states = [np.tile(means.astype(hidden.dtype), (len(hidden), 1)) for means in self.means]
+        if layer:
+            states[layer] = hidden
+        free = {other: True for other in network.layers[::-1] if other != layer or not layer}
+        is_direct = layer == 1 and (0, 0) not in network.couplings
+        for _ in range(1 if is_direct else self.n_mean_field_iter):
+            sweep(network, states, free, None)
+        return states[0]
+
+    def particles(
+        self, visible: Array, n_draws: int | None = None, rng: Noise | None = None
+    ) -> Iterator[tuple[Array, Particles]]:
+        """Yield row numbers and their posterior, with weights that lack the factor 1 / Z.
+
+        Without a `rng`, all rows share the same fixed noise.
+        """
+        plans, too_large = self._plans(visible)
+        yield from self._enumerated(visible, plans)
+        n_draws = n_draws or _N_DRAWS
+        has_missing = np.isnan(visible[too_large]).any(axis=1)
+        # Apart, because the two kinds use the shared noise differently.
+        for group in (too_large[has_missing], too_large[~has_missing]):
+            for block in ops.blocks(len(group), n_draws * self.network.width):
+                noise = rng or Noise(self.seed, shared=True)
+                yield group[block], self._annealed(visible[group[block]], n_draws, noise)
+
+    def _plans(self, visible: Array) -> tuple[list[tuple[Array, Any]], Array]:
+        """Split rows into groups with a cheap exact sum, and the rest."""
+        network, missing = self.network, np.asarray(np.isnan(visible))
+        units, complete = network.units[0], Enumeration(network, None)
+        holes = missing[:, units.starts]
+        is_cheap = complete.grid.log2_size == 0 or complete.grid.fits(LOG2_CELLS_PER_ROW)
+        left = holes.any(axis=1) | (not is_cheap)
+        plans: list[tuple[Array, Any]] = [(np.flatnonzero(~left), complete)] if is_cheap else []
+        if not left.any():
+            return plans, np.flatnonzero(left)
+        log2_sizes = holes @ np.where(units.continuous[units.starts], 99, np.log2(units.n_levels))
+        log2_cells = log2_sizes + complete.grid.log2_size + np.log2(network.width)
+        listed = np.flatnonzero(left & (log2_cells <= LOG2_CELLS_PER_ROW))
+        plans += [
+            (listed[at], plan) for at, plan in MissingEnumeration.groups(complete, holes[listed])
+        ]
+        left[listed] = False
+        # Otherwise the missing cells may sum out, given each state of the layer above them.
+        rest = np.flatnonzero(left)
+        first_width = sum(units.width for units in network.units[1:2])
+        if not len(rest) or first_width > LOG2_CELLS_PER_ROW:
+            return plans, rest
+        for at, pattern in by_pattern(missing[rest]):
+            plan = Enumeration(network, pattern if pattern.any() else None)
+            if plan.grid.log2_size == 0 or plan.grid.fits(LOG2_CELLS_PER_ROW):
+                plans.append((rest[at], plan))
+                left[rest[at]] = False
+        return plans, np.flatnonzero(left)
+
+    def _enumerated(
+        self, visible: Array, plans: list[tuple[Array, Any]]
+    ) -> Iterator[tuple[Array, Particles]]:
+        for rows, plan in plans:
+            for block in ops.blocks(len(rows), plan.size * self.network.width):
+                yield rows[block], plan.particles(np.arange(plan.size), visible[rows[block]])
+
+    def _annealed(self, visible: Array, n_draws: int, rng: Noise) -> Particles:
+        """Importance-sample each row's posterior, annealing from its mean field."""
+        network, missing = self.network, np.isnan(visible)[:, None]
+        posterior = mean_field(network, visible, self.means, self.n_mean_field_iter)
+        # Mean field finds one mode. The less of a row is seen, the broader the start.
+        doubt = missing.mean(axis=-1, keepdims=True).clip(0.02)
+        means = [
+            (1 - doubt) * mean[:, None] + doubt * overall
+            for mean, overall in zip(posterior, self.means, strict=True)
+        ]
+        means[0] = np.where(missing, means[0], self.means[0])
+        variance = 1 + doubt * (self.variance - 1)
+        if missing.any():
+            path = Path.from_means(network, means, variance, missing)
+        else:
+            path = Path.from_means(network.given(visible[:, None]), means, variance, None)
+        states = path.start(visible, n_draws, rng)
+        n_steps = int(np.clip(_WORK_PER_ROW / (_N_DRAWS * sweep_cost(network)), 4, 24))
+        log_weights = path.log_base_total(states) - np.log(n_draws)
+        log_weights = log_weights + path.anneal(states, np.linspace(0, 1, n_steps + 1), rng)
+        summed: Selection = dict.fromkeys(network.summable(), True)
+        if missing.any():
+            summed = dict.fromkeys(network.layers[2::2], True)
+            if (0, 0) not in network.couplings:
+                summed[0] = missing
+        states[0] = np.broadcast_to(states[0], (*log_weights.shape, visible.shape[1]))
+        return Particles(
+            log_weights, states, network.units, summed, lambda layer: network.field(layer, states)
+        )
+
+    def sample(self, given: Array, n_samples: int, rng: Noise, n_sweeps: int) -> Array:
+        """Draw the NaN cells of a (1, units) row: exactly if cheap, else by tempering."""
+        missing = np.isnan(given[0])
+        plan = Enumeration(self.network, missing)
+        if not plan.grid.fits(LOG2_CELLS_ONCE - 2):
+            basins = self.basins(None if missing.all() else given, rng)
+            return tempering.draw(basins, n_samples, n_sweeps, rng, self.workers)
+        log_weights = np.concatenate(list(plan.log_weights(given)), axis=1)
+        drawn = plan.particles(rng.choose(log_weights, n_samples)[0], given)
+        visible = np.broadcast_to(drawn.states[0], (1, n_samples, len(missing))).copy()
+        if 0 in plan.summed:
+            field = np.broadcast_to(drawn.field(0), visible.shape)
+            update(self.network.units[0], field, visible, plan.summed[0], rng)
+        return visible[0]
+
+    def posterior_states(self, visible: Array, rng: Noise) -> States:
+        """Return the rows with a Gibbs draw of their hidden units and missing cells."""
+        network, missing = self.network, np.isnan(visible)
+        free = network.free(None) | ({0: missing} if missing.any() else {})
+        one_sweep_is_exact = list(free) == network.summable()
+        n_iter = 0 if one_sweep_is_exact else self.n_mean_field_iter
+        states = mean_field(network, visible.copy(), self.means, n_iter)
+        for _ in range(max(1, n_iter)):
+            sweep(network, states, free, rng)
+        return states
+
+    def gibbs(self, visible: Array, n_steps: int, rng: Noise) -> States:
+        """Run Gibbs chains from the given rows, and return where they end."""
+        states = self.posterior_states(visible, rng)
+        for _ in range(n_steps):
+            sweep(self.network, states, self.network.free(), rng)
+        return states
+
+    def anchors_from(self, data: States, chains: States) -> States:
+        """Pick states across the data, and the likeliest of the data and of the chains."""
+        network, picked = self.network, []
+        for states, n_spread in ((data, 96), (chains, 16)):
+            order = network.log_weight(states, dict.fromkeys(network.summable(), True)).argsort()
+            at = np.union1d(np.linspace(0, len(order) - 1, n_spread).astype(int), order[-16:])
+            picked.append([state[at] for state in states])
+        return [np.concatenate(pair).astype(np.float32) for pair in zip(*picked, strict=True)]
+
+    @classmethod
+    def without_data(cls, network: Network, n_mean_field_iter: int, seed: int) -> "Machine":
+        """Take the means from short Gibbs runs, begun at the biases and at random."""
+        rng = Noise(seed)
+        states = [np.zeros((256, units.width), network.dtype) for units in network.units]
+        halves = (np.arange(256) % 2).astype(network.dtype)[:, None]
+        start = replace(network, biases=[halves * bias for bias in network.biases], couplings={})
+        sweep(start, states, network.free(), rng)
+        for _ in range(20):
+            sweep(network, states, network.free(), rng)
+        means = [
+            units.smoothed(state.mean(axis=0), len(state))
+            for units, state in zip(network.units, states, strict=True)
+        ]
+        return cls(network, means, states[0].var(axis=0), n_mean_field_iter, seed)

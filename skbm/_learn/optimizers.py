@@ -1,0 +1,220 @@
+"""Centred gradient ascent, plain, whitened or with Adam's step sizes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from skbm import _ops as ops
+from skbm._model.network import Pair
+from skbm._ops import Array, Noise
+
+_RANK = 32
+_FLOOR = 0.25
+_BIAS_GAIN = 0.5
+#: Lateral couplings freeze chains more readily than the others, so they move more slowly.
+_LATERAL_GAIN = 0.25
+_QUIET = 12.0
+_ADAM_MEMORY, _ADAM_EPSILON = 0.99, 1e-5
+
+
+@dataclass
+class Group:
+    """Parameters whose gradient is a weighted sum over the rows of a few factors.
+
+    For weights w, bias i has gradient ``w @ factors[i]`` and coupling (i, j) has
+    ``factors[i].T @ (w[:, None] * factors[j])``, within its mask. Factors with a
+    centre are unit states; the others are residuals, whose mean is near 0 anyway.
+    """
+
+    biases: dict[int, Array]
+    couplings: dict[Pair, Array]
+    centres: dict[int, Array]
+    spans: dict[int, Any]
+    masks: dict[Pair, Array] = field(default_factory=dict)
+
+
+class Optimizer:
+    """Steps one group. All that it learns lives in `memory`, as plain arrays.
+
+    Centring (Montavon and Müller 2012) takes each step as if the states had zero mean.
+    Whitening also damps the few directions in which they vary most. Those set the
+    largest stable rate, so damping them lets one rate suit any data.
+    """
+
+    def __init__(
+        self, group: Group, method: str, momentum: float, memory: dict[Any, Any], rng: Noise
+    ) -> None:
+        self.group, self.memory = group, memory
+        self._rng, self._momentum = rng, momentum
+        self._whitens, self._adapts = method == "whitened", method == "adam"
+        self.centres: dict[int, Array] = memory.setdefault(
+            "centres",
+            {at: ops.put(centre.astype(np.float32)) for at, centre in group.centres.items()},
+        )
+        self._inverse_spans = {
+            at: np.asarray(1 / span, np.float32)
+            for at, span in group.spans.items()
+            if np.any(span != 1)
+        }
+        self._inverse_squares = {
+            at: np.asarray(value**2) for at, value in self._inverse_spans.items()
+        }
+        self._dense = [pair for pair in group.couplings if self._adapts or pair in group.masks]
+        self._factored = [
+            (*pair, coupling, ops.zeros(coupling.shape, np.float32))
+            for pair, coupling in group.couplings.items()
+            if pair not in self._dense
+        ]
+        self._low_rank: dict[int, tuple[Array, Array]] = memory.setdefault("dampers", {})
+        self._preconditioned = {*self._inverse_spans, *(self.centres if self._whitens else ())}
+        self._clipping = 1.0
+        #: The most of the rate that whitened steps may use.
+        self.ceiling = 1.0
+
+    def step(self, factors: list[Array], weights: Array, rate: float) -> None:
+        """Move the parameters along the gradient that `factors` and `weights` describe."""
+        centres, biases, rate = self.centres, self.group.biases, rate * self._clipping
+        factors = list(factors)
+        for at, centre in centres.items():
+            factors[at] = factors[at] - centre
+        for pair in self._dense:
+            gradient = ops.matmul(factors[pair[0]].T, factors[pair[1]] * weights[:, None])
+            direction = self._direction(pair, gradient)
+            self._move(pair, np.multiply(direction, rate, direction))
+        if self._adapts:
+            for at, bias in biases.items():
+                bias += rate * self._adam(at, weights @ factors[at]) / self.group.spans[at]
+            return
+        # Preconditioning the factors preconditions their product, at a fraction of the cost.
+        for at in self._preconditioned:
+            factors[at] = self._precondition(at, factors[at])
+        weights = weights * rate
+        # Each bias moves by its own gradient, less what keeps its field at the centres in place.
+        shares = dict.fromkeys(biases, weights * _BIAS_GAIN if self._whitens else weights)
+        for left, right, coupling, scratch in self._factored:
+            weighted = factors[right] * weights[:, None]
+            coupling += ops.matmul(factors[left].T, weighted, scratch)
+            if right in centres and left in biases:
+                shares[left] = shares[left] - weighted.dot(centres[right])
+            if left in centres and right in biases:
+                shares[right] = shares[right] - weights * factors[left].dot(centres[left])
+        for at, bias in biases.items():
+            bias += shares[at].dot(factors[at])
+
+    def observe(self, factors: list[Array]) -> None:
+        """Follow the mean of each state factor, and its leading directions."""
+        share, spreads = min(0.2, len(factors[0]) / 200), []
+        for at, factor in enumerate(factors):
+            if at in self.centres:
+                self.centres[at] += share * (factor.mean(axis=0) - self.centres[at])
+                factor = factor - self.centres[at]
+                if self._whitens:
+                    self._track(at, factor * self._inverse_spans.get(at, 1), share)
+            if self._whitens:
+                spreads.append(np.vdot(factor, self._precondition(at, factor)) / len(factor))
+        if spreads:
+            # The noise of a step grows with the variance that whitening leaves on both sides.
+            noise = max((spreads[i] * spreads[j] for i, j in self.group.couplings), default=0)
+            self._clipping = min(self.ceiling, _QUIET / max(float(noise), 1) ** 0.5)
+
+    def penalise(self, l2: float, l1: float, rate: float) -> None:
+        """Shrink the couplings, at a `rate` that covers every step since the last call."""
+        for pair, coupling in self.group.couplings.items():
+            if not (l1 or self._whitens or self._adapts or pair[0] == pair[1]):
+                # The common case needs no clipping, and so a third of the passes.
+                shrinkage = self._precondition(
+                    pair[0], np.full(len(coupling), l2 * rate, np.float32)
+                )
+                self._move(pair, coupling * -shrinkage.clip(max=1)[:, None])
+                continue
+            gradient = coupling * -l2
+            if l1:
+                gradient -= np.sign(coupling) * l1
+            change = self._direction(pair, gradient, learn=False)
+            change *= rate * self._clipping
+            limit = abs(coupling)
+            self._move(pair, np.minimum(np.maximum(change, -limit), limit))
+
+    def _precondition(self, at: int, rows: Array) -> Array:
+        inverse_span = self._inverse_spans.get(at)
+        if at not in self._low_rank:
+            return rows if inverse_span is None else rows * self._inverse_squares[at]
+        basis, damping = self._low_rank[at]
+        if inverse_span is not None:
+            rows = rows * inverse_span
+        damped = (rows @ basis) @ damping
+        np.subtract(rows, damped, damped)
+        return damped if inverse_span is None else np.multiply(damped, inverse_span, damped)
+
+    def _direction(self, pair: Pair, gradient: Array, learn: bool = True) -> Array:
+        """Turn a coupling's full gradient into the direction to move in."""
+        left, right = pair
+        mask = self.group.masks.get(pair)
+        # Masking first as well keeps forbidden entries from leaking into allowed ones.
+        if mask is not None:
+            gradient *= mask
+        if not self._adapts:
+            gradient = self._precondition(left, self._precondition(right, gradient).T).T
+        else:
+            gradient = self._adam(pair, gradient, learn)
+            for at, shape in ((left, (-1, 1)), (right, -1)):
+                if at in self._inverse_spans:
+                    gradient *= self._inverse_spans[at].reshape(shape)
+        if left == right:
+            gradient = gradient + gradient.T
+            gradient *= _LATERAL_GAIN / 2
+        return gradient if mask is None else np.multiply(gradient, mask, gradient)
+
+    def _move(self, pair: Pair, change: Array) -> None:
+        """Change a coupling, and the biases so that fields at the centres stay put."""
+        self.group.couplings[pair] += change
+        for at, other, oriented in ((*pair, change), (*pair[::-1], change.T)):
+            if at in self.group.biases and other in self.centres:
+                self.group.biases[at] -= oriented @ self.centres[other]
+            if at == other:
+                break
+
+    def _adam(self, key: Any, gradient: Array, learn: bool = True) -> Array:
+        count, mean, square = self.memory.get(f"adam {key}") or (
+            0,
+            np.zeros_like(gradient),
+            np.zeros_like(gradient),
+        )
+        if learn:
+            count += 1
+            self.memory[f"adam {key}"] = (count, mean, square)
+            # Means over all steps so far, until there are enough for the running ones.
+            _blend(square, gradient * gradient, max(1 / count, 1 - _ADAM_MEMORY))
+            _blend(mean, gradient, max(1 / count, 1 - self._momentum))
+        scale = np.sqrt(square)
+        scale += _ADAM_EPSILON
+        return np.divide(mean if learn else gradient, scale, scale)
+
+    def _track(self, at: int, centred: Array, share: float) -> None:
+        """Take one step of subspace iteration on the running covariance."""
+        if at in self._low_rank:
+            basis, sketch, shares = self._low_rank[at][0], self.memory[f"sketch {at}"], [share]
+        else:
+            width = centred.shape[1]
+            basis = np.linalg.qr(self._rng.normal((width, min(width, _RANK))))[0]
+            sketch, shares = basis, [1.0] * 3
+        for share in shares:
+            # The ridge keeps the sketch at full rank when the states are not.
+            product = centred.T @ (centred @ basis) / len(centred) + 0.01 * basis
+            exact = (sketch + share * (product - sketch)).astype(np.float64)
+            squares, rotation = np.linalg.eigh(exact.T @ exact)
+            variances = np.sqrt(squares.clip(1e-8)).astype(np.float32)
+            sketch = (exact @ rotation).astype(np.float32)
+            basis = sketch / variances
+        self.memory[f"sketch {at}"] = sketch
+        floor = max(_FLOOR, variances[0]) if len(variances) == _RANK else _FLOOR
+        damping = np.ascontiguousarray((basis * (variances / (variances + floor))).T)
+        self._low_rank[at] = ops.put((basis, damping))
+
+
+def _blend(mean: Array, new: Array, share: float) -> None:
+    """Move a running mean toward `new`, which is used up."""
+    new -= mean
+    new *= share
+    mean += new

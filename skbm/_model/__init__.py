@@ -1,0 +1,1 @@
+"""Networks: their parameters, fields and conditional draws."""

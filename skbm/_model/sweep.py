@@ -1,0 +1,98 @@
+"""The one sweep behind Gibbs sampling, mean field and autoregressive sampling."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from skbm import _ops as ops
+from skbm._model.network import Network, Selection, States
+from skbm._ops import Array, Noise
+from skbm.units import Units
+
+
+def sweep(network: Network, states: States, free: Selection, rng: Noise | None) -> None:
+    """Update the `free` units in place, layer by layer in the order given.
+
+    Each unit takes a draw from its conditional distribution, or with no `rng`
+    its conditional mean.
+    """
+    for layer, mask in free.items():
+        lateral = network.couplings.get((layer, layer))
+        # A layer that is redrawn whole can hold its own field meanwhile.
+        scratch = states[layer] if mask is True and lateral is None else None
+        field = network.field(layer, states, scratch)
+        update(network.units[layer], field, states[layer], mask, rng, lateral, network.beta)
+
+
+def update(
+    units: Units,
+    field: Array,
+    state: Array,
+    mask: Any,
+    rng: Noise | None,
+    lateral: Array | None = None,
+    beta: Any = None,
+) -> None:
+    """Update one layer in place, exactly as if its units took turns in order."""
+    noise = None if rng is None else units.noise(rng, state.shape)
+    if lateral is None:
+        _respond(units, field, noise, state, mask, out=state)
+        return
+    for block, block_units in units.blocks:
+        incoming = ops.matmul(state, lateral[:, block])
+        state[..., block] = _take_turns(
+            block_units,
+            field[..., block] + (incoming if beta is None else beta * incoming),
+            None if noise is None else noise[..., block].copy(),
+            state[..., block].copy(),
+            mask if mask is True else mask[..., block],
+            lateral[block, block] * _above_diagonal(block_units.width),
+            beta,
+        )
+
+
+@lru_cache(64)
+def _above_diagonal(width: int) -> Array:
+    return np.triu(np.ones((width, width), np.float32), 1)
+
+
+def _take_turns(
+    units: Units,
+    field: Array,
+    noise: Array | None,
+    old: Array,
+    mask: Any,
+    from_earlier: Array,
+    beta: Any,
+) -> Array:
+    """Solve a block's sequential update as a triangular fixed point.
+
+    With the noise drawn, a unit depends only on the new states of earlier units. Pass
+    k therefore settles variable k at the latest, and in practice a few passes settle all.
+    """
+    tolerance = float(np.finfo(old.dtype).eps) ** 0.6
+    new = _respond(units, field, noise, old, mask)
+    for _ in range(len(units.starts) - 1):
+        shifted = ops.matmul(new - old, from_earlier)
+        if beta is not None:
+            shifted *= beta
+        shifted += field
+        previous, new = new, _respond(units, shifted, noise, old, mask, out=shifted)
+        previous -= new
+        if np.abs(previous, previous).max() <= tolerance:
+            break
+    return new
+
+
+def _respond(
+    units: Units, field: Array, noise: Array | None, old: Array, mask: Any, out: Array | None = None
+) -> Array:
+    target = out if mask is True else None
+    new = units.mean(field, target) if noise is None else units.sample(field, noise, target)
+    if mask is True:
+        return new
+    if out is None:
+        return np.where(mask, new, old)
+    out[...] = np.where(mask, new, old)
+    return out

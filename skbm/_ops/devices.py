@@ -1,0 +1,73 @@
+"""Where new arrays are made: in NumPy, or on the torch device of the current call."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+_DEVICE: ContextVar[Any] = ContextVar("device", default=None)
+current_device = _DEVICE.get
+
+
+@contextmanager
+def on_device(device: Any) -> Iterator[None]:
+    """Make `put`, `zeros` and new noise use a torch device, or NumPy for None."""
+    token = _DEVICE.set(device)
+    try:
+        yield
+    finally:
+        _DEVICE.reset(token)
+
+
+def device_of(value: Any) -> Any:
+    """Return the device of a torch tensor, and None for anything else."""
+    torch = sys.modules.get("torch")
+    return value.device if torch and isinstance(value, torch.Tensor) else None
+
+
+def zeros(shape: Any, dtype: Any) -> Any:
+    device = _DEVICE.get()
+    return np.zeros(shape, dtype) if device is None else _tensors().zeros(shape, dtype, device)
+
+
+def put(value: Any) -> Any:
+    """Move an array, or those inside lists, tuples and dicts, to the current device."""
+    device = _DEVICE.get()
+    if device is None:
+        return to_host(value)
+    return _each_array(lambda array: _tensors().DeviceArray.of(array, device), value)
+
+
+def to_host(value: Any) -> Any:
+    """Like `put`, but to NumPy."""
+    if type(value) is np.ndarray or "torch" not in sys.modules:
+        return value
+    return _each_array(_tensors().to_numpy, value)
+
+
+def exported(value: Any) -> Any:
+    """Like `put`, but to the plain tensors that users hold."""
+    device = _DEVICE.get()
+    if device is None:
+        return value
+    return _each_array(lambda array: _tensors().DeviceArray.of(array, device).tensor, value)
+
+
+def _tensors() -> Any:
+    from skbm._ops import torch as tensors
+
+    return tensors
+
+
+def _each_array(convert: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _each_array(convert, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [_each_array(convert, item) for item in value]
+        return getattr(value, "_make", type(value))(items)
+    is_numbers = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
+    is_tensor = device_of(getattr(value, "tensor", value)) is not None
+    return convert(value) if is_numbers or is_tensor else value
