@@ -9,7 +9,7 @@ from skbm._estimators.rbm import RestrictedBoltzmannMachine
 from skbm._estimators.rbm_classifier import RBMClassifier
 from skbm._estimators.sbn import DescriptionLength, SigmoidBeliefNetwork
 from skbm._inference.partition import LogPartition
-from skbm._learn.loop import DivergenceError
+from skbm._learn.trainer import DivergenceError
 
 __version__ = "0.2.0"
 

@@ -1,13 +1,12 @@
 """Checks of a fitted model that a likelihood does not make."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.metrics import pairwise_distances_argmin_min
-from sklearn.utils.validation import check_is_fitted
 
-from skbm._estimators.base import Generative
-from skbm._estimators.parameters import integer
+from skbm._estimators.generative import Generative
+from skbm._estimators.parameters import Data, Seed, integer
 from skbm._estimators.undirected import Undirected
 from skbm._model.sweep import sweep
 from skbm._ops import Array, Noise
@@ -81,11 +80,11 @@ class Memorisation(NamedTuple):
 
 def chain_mixing(
     estimator: Undirected,
-    X: Any,
+    X: Data,
     *,
     n_steps: int = 200,
     n_chains: int = 64,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> Mixing:
     """Run Gibbs chains from rows of `X` and measure how well they mix.
 
@@ -135,7 +134,7 @@ def chain_mixing(
 
 
 def compare_moments(
-    estimator: Generative, X: Any, *, n_samples: int = 1000, random_state: Any = None
+    estimator: Generative, X: Data, *, n_samples: int = 1000, random_state: Seed = None
 ) -> Moments:
     """Compare the means and covariances of fresh samples with those of `X`.
 
@@ -176,11 +175,11 @@ def compare_moments(
 
 def memorisation(
     estimator: Generative,
-    X_train: Any,
-    X_held_out: Any,
+    X_train: Data,
+    X_held_out: Data,
     *,
     n_samples: int = 500,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> Memorisation:
     """Check whether fresh samples are near copies of training rows.
 
@@ -217,9 +216,8 @@ def memorisation(
     return Memorisation(sampled, held_out, float(closer_share), float((sampled == 0).mean()))
 
 
-def _unit_values(estimator: Generative, X: Any) -> Array:
-    check_is_fitted(estimator)
-    return estimator._encoding.encode(estimator._table(X), slice(None), np.float64)[0]
+def _unit_values(estimator: Generative, X: Data) -> Array:
+    return estimator._blocks(X).collect(lambda block: block.values, shape=estimator._variance.shape)
 
 
 def _centred(values: Array) -> Array:

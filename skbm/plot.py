@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from skbm import _ops as ops
 from skbm._data.frames import read_table
 from skbm._estimators.docs import shared_docs
-from skbm._estimators.parameters import integer
+from skbm._estimators.parameters import Data, Seed, integer
 from skbm._ops import Array
 from skbm.diagnostics import Moments, compare_moments
 
@@ -175,8 +175,8 @@ class SampleDisplay(_RowsDisplay):
         estimator: Any,
         *,
         n_samples: int = 64,
-        given: Any = None,
-        random_state: Any = None,
+        given: Data = None,
+        random_state: Seed = None,
         image_shape: Any = "auto",
         ax: Any = None,
         **style: Any,
@@ -332,10 +332,10 @@ class MomentDisplay(_Display):
     def from_estimator(
         cls,
         estimator: Any,
-        X: Any,
+        X: Data,
         *,
         n_samples: int = 1000,
-        random_state: Any = None,
+        random_state: Seed = None,
         ax: Any = None,
         **style: Any,
     ) -> Self:

@@ -1,10 +1,14 @@
 """Average an objective's gradient estimates, to set them against exact derivatives."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import reference
 
-from skbm._learn.objectives import Chains, Contrastive
-from skbm._model.network import lateral_mask
+from skbm._learn.config import Steps, TrainConfig
+from skbm._learn.data import Batch
+from skbm._learn.objectives import Contrastive
+from skbm._learn.state import TrainState
 from skbm._ops import Noise
 
 COPIES = 250
@@ -21,12 +25,11 @@ def data_for(truth, holes=False):
     return rows, np.tile(units, (COPIES, 1)).astype(np.float32)
 
 
-def mean_gradients(objective, batch, n_steps=40, n_burn_in=0):
+def mean_gradients(objective, batch, n_steps=40, n_burn_in=0, labels=None):
     """Average the gradient of every parameter, keyed by (group, bias or coupling key)."""
-    missing = np.isnan(batch) if np.isnan(batch).any() else None
     totals = {}
     for step in range(n_burn_in + n_steps):
-        for index, factors, weights in objective.gradients(batch, missing):
+        for index, factors, weights, _ in objective.gradients(Batch.of(batch, labels)):
             group = objective.groups[index]
             parts = {at: weights @ factors[at] for at in group.biases}
             parts |= {(i, j): (factors[i].T * weights) @ factors[j] for i, j in group.couplings}
@@ -36,11 +39,15 @@ def mean_gradients(objective, batch, n_steps=40, n_burn_in=0):
     return totals
 
 
-def contrastive(
-    model, batch, algorithm, inference="gibbs", n_gibbs_steps=2, kind=Contrastive, **terms
-):
-    network = model._networks()[0].working_copy()
-    masks = {(i, j): lateral_mask(network.units[i]) for i, j in network.couplings if i == j}
-    chains = Chains(algorithm, 1000, n_gibbs_steps, 3, inference, 50)
-    means, variance = model._means, model._variance
-    return kind(network, masks, means, variance, len(batch), chains, {}, Noise(0), **terms)
+def objective_of(kind, model, batch, algorithm, **settings):
+    """An objective at the model's parameters, for batches of this size."""
+    state = TrainState([n.working_copy() for n in model._networks()], model._means, Noise(0), 0)
+    data = SimpleNamespace(rows=None, encoding=model._encoding, variance=lambda _: model._variance)
+    n_chains = len(batch) if algorithm == "cd" else 1000
+    usual = {"n_chains": n_chains, "n_gibbs_steps": 2, "n_temperatures": 3, "n_mean_field_iter": 50}
+    config = TrainConfig(algorithm, "sgd", Steps(1.0), len(batch), 1, 1, 0.0, **usual | settings)
+    return kind(state, data, config)
+
+
+def contrastive(model, batch, algorithm, **settings):
+    return objective_of(Contrastive, model, batch, algorithm, **settings)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
-from gradients import contrastive, data_for, mean_gradients
+from gradients import data_for, mean_gradients, objective_of
 from helpers import CLASSIFIERS, animals, assert_drawn_from, clustered_bits, quick, with_holes
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -75,10 +75,10 @@ def test_gradient(column_set, discriminative, generative, n_unlabelled):
     rows, batch = data_for(truth)
     classes = rows[:, -1].astype(int)
     is_labelled = np.arange(4) >= n_unlabelled
-    batch = np.c_[batch[:, :-3], np.resize(np.where(is_labelled, classes, -1), len(batch))]
-    terms = {"discriminative": discriminative, "generative": generative, "oversampling": 3.0}
-    objective = contrastive(model, batch, "pcd", kind=Labelled, **terms)
-    found = mean_gradients(objective, batch.astype(np.float32), n_burn_in=10)
+    labels = np.resize(np.where(is_labelled, classes, -1), len(batch))
+    terms = {"term_weights": (discriminative, generative), "oversampling": 3.0}
+    objective = objective_of(Labelled, model, batch, "pcd", **terms)
+    found = mean_gradients(objective, batch[:, :-3], n_burn_in=10, labels=labels)
 
     def value():
         joints = log_joints(truth, rows)

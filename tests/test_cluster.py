@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV
 
 from skbm import BoltzmannMachine, RestrictedBoltzmannMachine
-from skbm._estimators.averaging import AveragingTrainer
 from skbm._inference import partition
+from skbm._learn.distributed import AveragingTrainer
 
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")

@@ -15,7 +15,7 @@ from skbm import (
     RestrictedBoltzmannMachine,
     SigmoidBeliefNetwork,
 )
-from skbm._estimators import features
+from skbm._estimators import blocks
 from skbm._inference import partition
 
 
@@ -82,7 +82,7 @@ def test_grid_search_needs_no_labels_and_no_scoring(estimator):
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_results_do_not_depend_on_n_jobs(estimator, monkeypatch):
-    monkeypatch.setattr(features, "_LEAST_SHARED_BLOCKS", 1)
+    monkeypatch.setattr(blocks, "_LEAST_SHARED_BLOCKS", 1)
     monkeypatch.setattr(partition, "_LEAST_TASK_SWEEP", 1)
     X = clustered_bits(n_columns=40)[0]
     many = np.tile(X, (40, 1))

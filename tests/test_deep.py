@@ -6,15 +6,14 @@ from functools import cache
 import numpy as np
 import pytest
 import reference
-from gradients import contrastive, data_for, mean_gradients
+from gradients import contrastive, data_for, mean_gradients, objective_of
 from helpers import DEEP, assert_drawn_from, clustered_bits, estimator_of, independent_score, quick
 from numpy.testing import assert_allclose
 
 from skbm import DeepBeliefNetwork, DeepBoltzmannMachine, RestrictedBoltzmannMachine
-from skbm._estimators import stacking
-from skbm._inference.deep_belief import DeepBelief, UpDown
-from skbm._learn.objectives import Chains, Contrastive
-from skbm._ops import Noise
+from skbm._learn import config
+from skbm._learn.data import HiddenData
+from skbm._learn.up_down import UpDown
 
 CASES = [
     ("bernoulli", (3,)),
@@ -131,13 +130,12 @@ def test_machine_gradient(case, algorithm, n_gibbs_steps, holes):
 
 @pytest.mark.parametrize("case", CASES[1:], ids=str)
 @pytest.mark.parametrize("holes", [False, True])
-def test_up_down_gradient(case, holes):
+def test_up_down_gradient(case, holes, monkeypatch):
     truth, model = tiny_stack(DeepBeliefNetwork, case)
     rows, batch = data_for(truth, holes)
-    network, means = DeepBelief.of(*(n.working_copy() for n in model._networks())), model._means
-    chains, rng = Chains("pcd", 1000, 2, 2, "gibbs", 1), Noise(0)
-    top = Contrastive(network.top, {}, means[-2:], means[-2], len(batch), chains, {}, rng)
-    found = mean_gradients(UpDown(network, means, top, 50, rng), batch, 12, n_burn_in=3)
+    monkeypatch.setattr(HiddenData, "variance", lambda _, means: means)
+    objective = objective_of(UpDown, model, batch, "pcd", n_importance_samples=50)
+    found = mean_gradients(objective, batch, 12, n_burn_in=3)
     layers = range(len(truth.coefs))
     keys = [(at, 0) for at in layers] + [(layers[-1], 1)] + [(at, (0, 1)) for at in layers]
     assert_stack_gradient(found, truth, keys, rows)
@@ -178,7 +176,7 @@ def test_the_top_layer_of_a_belief_network_maps_down_by_its_means(case):
 
 
 def test_a_wide_layer_starts_as_good_as_the_machine_below_it(monkeypatch):
-    monkeypatch.setattr(stacking, "_MIRROR_CAUTION", 1e-6)
+    monkeypatch.setattr(config, "_PRETRAINED_SHARE", 1e-6)
     X = clustered_bits()[0]
     model = quick(DeepBeliefNetwork, (5, 12), fine_tune=False).fit(X)
     lower = RestrictedBoltzmannMachine.from_parameters(

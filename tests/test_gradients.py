@@ -3,13 +3,15 @@
 import numpy as np
 import pytest
 import reference
-from gradients import contrastive, data_for, mean_gradients
+from gradients import contrastive, data_for, mean_gradients, objective_of
 from helpers import DIRECTED, UNDIRECTED, tiny
 from numpy.testing import assert_allclose
 
+from skbm._learn.config import Steps
+from skbm._learn.data import Batch
 from skbm._learn.optimizers import Group, Optimizer
+from skbm._learn.state import OptimizerState
 from skbm._learn.wake_sleep import WakeSleep
-from skbm._model.directed import BeliefNetwork
 from skbm._ops import Noise
 
 every_column_set = pytest.mark.parametrize("column_set", reference.COLUMN_SETS)
@@ -41,7 +43,9 @@ def test_likelihood_gradient(layout, column_set, algorithm, n_gibbs_steps, holes
 def test_mean_field_gradient_is_that_of_the_bound(column_set):
     truth, model = tiny("bm", column_set, n_mean_field_iter=100)
     rows, batch = data_for(truth)
-    found = mean_gradients(contrastive(model, batch, "pcd", "mean-field"), batch, n_burn_in=10)
+    found = mean_gradients(
+        contrastive(model, batch, "pcd", inference="mean-field"), batch, n_burn_in=10
+    )
     means = model.transform(rows)
     assert_machine_gradient(found, truth, lambda: truth.bound(rows, means).mean())
 
@@ -62,8 +66,9 @@ def test_one_step_contrastive_divergence(column_set):
 
 
 def wake_sleep(model, algorithm, n_draws):
-    network = BeliefNetwork(*(network.working_copy() for network in model._networks()))
-    return WakeSleep(network, model._means, algorithm, n_draws, 8, Noise(0))
+    return objective_of(
+        WakeSleep, model, [], algorithm, n_importance_samples=n_draws, n_gibbs_steps=8
+    )
 
 
 def assert_generative_gradient(found, truth, objective_value):
@@ -158,9 +163,12 @@ def test_gradient_of_a_gaussian_scale(layout):
     objective = (
         wake_sleep(model, "rws", 200) if layout in DIRECTED else contrastive(model, batch, "pcd")
     )
-    draws = [objective.visible_slopes(objective.gradients(batch, None)) for _ in range(15)]
-    found = np.mean([weights @ (1 + values * slopes) for values, slopes, weights in draws], axis=0)
-    found = found[reference.is_gaussian(truth.columns)]
+    slopes = []
+    for _ in range(15):
+        objective.gradients(Batch(batch))
+        seen = objective.evidence()
+        slopes.append(seen.weights @ (1 + seen.data * (seen.field - seen.data)))
+    found = np.mean(slopes, axis=0)[reference.is_gaussian(truth.columns)]
     log_gain = np.zeros(1)
 
     def value():
@@ -178,7 +186,7 @@ def test_a_centred_step_is_a_plain_step_in_shifted_coordinates(masked):
     a, b, W = np.zeros(4, np.float32), np.zeros(3, np.float32), np.zeros((4, 3), np.float32)
     masks = {(0, 1): rng.random((4, 3)) < 0.6} if masked else {}
     group = Group({0: a, 1: b}, {(0, 1): W}, {0: mu, 1: lam}, {0: 1.0, 1: 1.0}, masks)
-    Optimizer(group, "sgd", 0, {}, Noise(0)).step([v, h], weights, 0.5)
+    Optimizer(group, "sgd", Steps(1.0), OptimizerState(), Noise(0)).step([v, h], weights, 0.5)
     change = 0.5 * ((v - mu).T * weights) @ (h - lam) * masks.get((0, 1), 1)
     assert_allclose(W, change, atol=1e-6)
     assert_allclose(a, 0.5 * weights @ v - change @ lam, atol=1e-6)

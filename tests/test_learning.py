@@ -18,7 +18,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from skbm import BoltzmannMachine, DivergenceError, RestrictedBoltzmannMachine, SigmoidBeliefNetwork
-from skbm._learn.loop import Trainer
+from skbm._learn.trainer import Trainer
 
 every_estimator = pytest.mark.parametrize("estimator", ESTIMATORS)
 

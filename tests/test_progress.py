@@ -12,7 +12,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 
 from skbm import DeepBeliefNetwork, RestrictedBoltzmannMachine
-from skbm._estimators.history import Recorder
+from skbm._learn.monitor import Monitor
 from skbm._ops import workers
 
 X, y = clustered_bits()
@@ -96,21 +96,22 @@ def test_a_scoring_monitor_sees_the_score_rise_and_leaves_the_fit_alone():
     assert_array_equal(model.components_, clone(model).set_callbacks().fit(X, y).components_)
 
 
-@pytest.mark.parametrize("stage", ["Pretraining layer 2", ""])
+@pytest.mark.parametrize("stage", ["Pretraining layer 2", "Deep"])
 @pytest.mark.parametrize("kind", [*DEEP, CLASSIFIERS[1]])
 def test_a_deep_model_resumes_after_ctrl_c(kind, stage, monkeypatch):
-    model, record = (
-        quick(kind, (8, 6), n_iter=60, n_gibbs_steps=3, early_stopping=False),
-        Recorder.__call__,
-    )
+    model, run = quick(kind, (8, 6), n_iter=60, n_gibbs_steps=3, early_stopping=False), Monitor.run
 
-    def interrupted(recorder, n_updates, *rest):
-        if n_updates > 40 and recorder._tasks._job.stage == stage:
+    def interrupt(n_ended, _):
+        if n_ended > 6:
             raise KeyboardInterrupt
-        record(recorder, n_updates, *rest)
+
+    def interrupted(monitor, *arguments):
+        if monitor.name.startswith(stage):
+            monitor.listener = interrupt
+        return run(monitor, *arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Recorder, "__call__", interrupted)
+        patch.setattr(Monitor, "run", interrupted)
         model.fit(X, y)
     before = model.score(X, y)
     assert model.set_params(warm_start=True).fit(X, y).score(X, y) > before

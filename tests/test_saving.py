@@ -39,7 +39,7 @@ def through_joblib(model, folder):
 
 
 def through_skops(model, _):
-    return skops.io.loads(skops.io.dumps(model), trusted=[f"skbm.{type(model).__name__}"])
+    return skops.io.loads(skops.io.dumps(model), trusted=[type(model)])
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,9 @@ def test_a_pickle_names_no_inner_class(model):
     texts = {
         text for _, text, _ in pickletools.genops(pickle.dumps(model)) if isinstance(text, str)
     }
-    assert {text for text in texts if text.startswith(("skbm", "pandas.", "sklearn"))} == {"skbm"}
+    assert {text for text in texts if text.startswith(("skbm", "pandas.", "sklearn"))} == {
+        type(model).__module__
+    }
 
 
 def test_a_later_format_is_refused(model):

@@ -9,8 +9,19 @@ import numpy as np
 from skbm._data.frames import Table, aligned
 from skbm._data.rows import refuse_infinity
 from skbm._data.schema import Column
-from skbm._ops import Array, Noise
-from skbm.units import Bernoulli, Categorical, Gaussian, Mixed, Spin, Units
+from skbm._ops import Array
+from skbm.units import Categorical, Gaussian, Mixed, Units, layer_of
+
+
+class Encoded(NamedTuple):
+    """Some rows of a table."""
+
+    rows: slice
+    cells: Array
+    #: Their visible states, with NaN for missing cells and for values that `fit` never saw.
+    values: Array
+    #: Which units had such a value, if any did.
+    unseen: Array | None = None
 
 
 class Encoding:
@@ -34,8 +45,7 @@ class Encoding:
 
         #: The column that each unit reads.
         self.column_of = per_unit(used)
-        custom = {str(c.kind): c.kind for c in columns if isinstance(c.kind, type)}
-        kinds = per_unit([str(columns[at].kind) for at in used])
+        kinds = np.repeat(np.array([columns[at].kind for at in used], object), counts)
         self.location = per_unit([columns[at].location for at in used])
         self.scale = per_unit([columns[at].scale for at in used])
         self.least_scale = per_unit([columns[at].least_scale for at in used])
@@ -51,15 +61,18 @@ class Encoding:
             ]
         )
         owners = per_unit([owner[at] for at in used])[self._indicators]
-        self.units = Mixed.of(
-            [
-                (Categorical(np.unique(owners, return_counts=True)[1]), self._indicators),
-                *(
-                    (unit_type(int((kinds == kind).sum())), np.flatnonzero(kinds == kind))
-                    for kind, unit_type in (_ONE_UNIT_KINDS | custom).items()
-                ),
-            ]
-        )
+        parts: list[tuple[Units, Array]] = [
+            (Categorical(np.unique(owners, return_counts=True)[1]), self._indicators)
+        ]
+        self._gaussian_at = np.flatnonzero(kinds == "gaussian")
+        self._gaussian = Gaussian(len(self._gaussian_at))
+        self._gaussian.most[:] = (self.scale / self.least_scale)[self._gaussian_at]
+        custom = [kind for kind in dict.fromkeys(kinds) if isinstance(kind, type)]
+        for kind in ("bernoulli", "spin", "gaussian", *custom):
+            at = np.flatnonzero([each == kind for each in kinds])
+            units = self._gaussian if kind == "gaussian" else layer_of(kind, len(at))
+            parts.append((units, at))
+        self.units = Mixed.of(parts)
         self.labels = {at: column.labels for at, column in enumerate(columns) if column.labels}
         self._empty = {at for at, column in enumerate(columns) if column.is_empty}
         #: Whether the data behind the units takes only a few values.
@@ -68,7 +81,7 @@ class Encoding:
         self._rescales = bool(self.location.any() or (self.scale != 1).any())
         self._all_bernoulli = bool((kinds == "bernoulli").all())
         self._has_custom = bool(custom)
-        self._all_binary = bool(np.isin(kinds, ("bernoulli", "spin")).all())
+        self._all_binary = bool(((kinds == "bernoulli") | (kinds == "spin")).all())
 
     @property
     def is_affine(self) -> bool:
@@ -91,14 +104,13 @@ class Encoding:
         values = (matrix.data / self.scale[matrix.indices])[discrete[matrix.indices]]
         return bool(((values >= 0) & (values <= 1)).all())
 
-    def with_gain(self, gain: Array) -> "Encoding":
-        """Return the encoding whose unit values are `gain` times as large."""
-        changed = np.flatnonzero(gain != 1)
-        if not len(changed):
+    def learned(self) -> "Encoding":
+        """Return an encoding whose columns hold what the units have learned."""
+        if not self.units.parameters:
             return self
         columns = list(self.columns)
-        scales = (self.scale / gain)[changed]
-        for at, scale in zip(self.column_of[changed].tolist(), scales.tolist(), strict=True):
+        scales = self.scale[self._gaussian_at] / self._gaussian.inverse_std
+        for at, scale in zip(self.column_of[self._gaussian_at], scales.tolist(), strict=True):
             columns[at] = columns[at]._replace(scale=scale)
         return Encoding(columns)
 
@@ -137,9 +149,6 @@ class Encoding:
             values[holes[:, units.variables]] = np.nan
         return values
 
-    def draw_from(self, rng: Noise) -> None:
-        """Set the noise behind `for_training`, for an encoding that uses any."""
-
     def for_training(self, block: Array) -> Array:
         """Encode rows that are known to fit, as float32, with far outliers as missing cells."""
         with np.errstate(over="ignore"):
@@ -148,20 +157,17 @@ class Encoding:
             values[abs(values) > self._reach] = np.nan
         return values
 
-    def encode(self, table: Table, rows: Any, dtype: Any) -> tuple[Array, Array | None]:
-        """Encode rows of an aligned table, which may share memory with the result.
-
-        Variables with a value that `fit` never saw become missing cells; the mask says which.
-        """
+    def encode(self, table: Table, rows: slice, dtype: Any) -> Encoded:
+        """Encode rows of an aligned table, which may share memory with the result."""
         block = table.dense(rows)
         values = self._unit_values(block, dtype)
         low, high = values.min(), values.max()
         if self._all_bernoulli and low >= 0 and high <= 1 and self._in_order:
-            return values, None
+            return Encoded(rows, block, values)
         if not (np.isfinite(low) and np.isfinite(high) and self.is_affine):
             refuse_infinity(table, np.isinf(block).any(axis=0))
         if self.units.continuous.all():
-            return values, None
+            return Encoded(rows, block, values)
         if self._rescales:
             # A level read in another precision is still that level.
             nearest = values.round()
@@ -170,11 +176,11 @@ class Encoding:
             )
         unseen = ~self.units.contains(values) & ~np.isnan(values)
         if not unseen.any():
-            return values, None
+            return Encoded(rows, block, values)
         for unit in np.flatnonzero(unseen.any(axis=0)).tolist():
             at = int(self.column_of[unit])
             self._object_to(table, at, block[unseen[:, unit], at], values[unseen[:, unit]], unit)
-        return np.where(unseen, np.nan, values), unseen
+        return Encoded(rows, block, np.where(unseen, np.nan, values), unseen)
 
     def _object_to(self, table: Table, at: int, cells: Array, values: Array, unit: int) -> None:
         """Raise or warn about unseen values, unless they are just new categories."""
@@ -197,11 +203,11 @@ class Encoding:
                 raise ValueError(message)
             warnings.warn(f"{message} The cell is treated as an unseen category.", stacklevel=2)
 
-    def log_jacobian(self, values: Array, gain: Any = 1) -> Array:
-        """Return what turns a density of unit values into one in the user's units."""
-        if not self.units.continuous.any():
-            return np.zeros(len(values))
-        return ~np.isnan(values) @ np.where(self.units.continuous, np.log(gain / self.scale), 0)
+    def log_jacobian(self, block: Array) -> Array:
+        """Return what turns the probability of some rows' states into one of their values."""
+        at = self._gaussian_at
+        present = ~np.isnan(block[:, self.column_of[at]])
+        return present @ np.log(self._gaussian.inverse_std / self.scale[at])
 
     def decode(self, values: Array, *, commit: bool) -> Array:
         """Return unit values as columns, with text still numbered.
@@ -253,10 +259,3 @@ class _Decoder(NamedTuple):
     constant: tuple[Any, Array, Array]
     committed: tuple[Any, Array, Array]
     categorical: list[slice]
-
-
-_ONE_UNIT_KINDS: dict[str, type[Units]] = {
-    "bernoulli": Bernoulli,
-    "spin": Spin,
-    "gaussian": Gaussian,
-}

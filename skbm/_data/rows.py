@@ -52,7 +52,7 @@ class Rows:
     def has_missing(self) -> bool:
         return any(np.isnan(block).any() for block, _ in self.blocks())
 
-    def spread(self, n_rows: int, offset: float | Array = 0.5) -> Array:
+    def evenly(self, n_rows: int, offset: float | Array = 0.5) -> Array:
         """Return `n_rows` row numbers at even steps through the cumulative weight."""
         cumulative = self.weights.cumsum()
         points = (np.arange(n_rows) + offset) * (cumulative[-1] / n_rows)
@@ -66,7 +66,7 @@ class Rows:
             nonlocal queue
             while len(queue) < n_rows:
                 offsets = rng.random((max(1, _LEAST_SHUFFLE // self.epoch_size), 1))
-                epochs = self.spread(self.epoch_size, offsets)
+                epochs = self.evenly(self.epoch_size, offsets)
                 queue = np.concatenate([queue, rng.permuted(epochs, axis=1).ravel()])
             taken, queue = queue[:n_rows], queue[n_rows:]
             return taken

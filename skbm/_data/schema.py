@@ -51,6 +51,10 @@ class Column(NamedTuple):
     def is_empty(self) -> bool:
         return self.low != self.low
 
+    @property
+    def categories(self) -> list[str | float] | None:
+        return list(self.labels or self.levels) if self.kind == "categorical" else None
+
 
 def infer_columns(rows: Rows, visible_units: Any, known: Sequence[Column] = ()) -> list[Column]:
     """Describe each column of the rows, or raise if one cannot be modelled as asked.

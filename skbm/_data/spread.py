@@ -39,7 +39,7 @@ class Spread:
 
 def _sample(rows: Rows) -> Array:
     n_rows = int(np.clip(_SAMPLE_CELLS // len(rows.low), 64, _SAMPLE_ROWS))
-    sample = rows.table.dense(rows.spread(n_rows))
+    sample = rows.table.dense(rows.evenly(n_rows))
     return sample.astype(np.result_type(sample, np.float32), copy=False)
 
 

@@ -1,249 +1,365 @@
-"""The methods that every generative estimator offers once it is fitted."""
+"""What every estimator has: `fit`, `transform` and a saved form."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils import check_array
-from sklearn.utils.validation import check_is_fitted
+from numpy.typing import ArrayLike, DTypeLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skbm import _ops as ops
-from skbm._data.frames import Table, single_row
-from skbm._data.writing import fill_missing, write_rows
-from skbm._estimators.dispatch import on_input_device, on_own_device
-from skbm._estimators.features import Features
-from skbm._estimators.model import Inference
-from skbm._estimators.parameters import integer, one_of
-from skbm._estimators.training import Trainable
-from skbm._inference.particles import log_totals
+from skbm._data.dask import client_of, cluster_rows
+from skbm._data.encoding import Encoded, Encoding
+from skbm._data.frames import Table, read_table
+from skbm._data.growth import encoding_for
+from skbm._data.rows import Rows, weighted_rows
+from skbm._data.writing import Layout, layout_of
+from skbm._estimators import persistence
+from skbm._estimators.blocks import Blocks
+from skbm._estimators.callbacks import CallbackSupportMixin, EpochTasks, with_callbacks
+from skbm._estimators.dispatch import input_device, on_input_device
+from skbm._estimators.parameters import RULES, Data, Rule, Seed, UnitType, VisibleUnits
+from skbm._learn import init, resume
+from skbm._learn.config import Options, TrainConfig, hidden_type, summary
+from skbm._learn.data import TrainingData
+from skbm._learn.monitor import Monitor, StopTraining
+from skbm._learn.recipes import Recipe
+from skbm._learn.state import Progress, Record, TrainState
+from skbm._learn.trainer import DivergenceError
+from skbm._model.network import Network, States
 from skbm._ops import Array, Noise
+from skbm._ops.workers import Workers
+from skbm.units import Categorical, Units, layer_of
+
+#: Fitted attributes, by name.
+Attributes = dict[str, Any]
+
+_NO_NOISE = Noise(0)
 
 
-class Generative(Features, Trainable):
-    """A fitted distribution over rows, with hidden units as features."""
+class Model(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, CallbackSupportMixin, BaseEstimator, ABC
+):
+    """Parameters live in the public attributes; networks are views built on demand."""
 
-    _burn_in: int
+    _rules: ClassVar[Mapping[str, Rule]] = RULES
+    #: Makes the first parameters, and trains them.
+    _start: ClassVar[Callable[[list[Units], Array, Options, Noise], init.Start]]
+    _recipe: ClassVar[Recipe]
 
-    def _log_normalizer(self) -> float:
-        """Return what the weights of a row's particles must be divided by, as a log."""
-        return 0.0
+    visible_units: VisibleUnits
+    warm_start: bool
+    n_jobs: int | None
+    verbose: int
+    random_state: Seed
+    n_features_in_: int
+    hidden_units_: UnitType
+    history_: list[Record]
+    _encoding: Encoding
+    _layout: Layout
+    #: Mean of each layer, and variance of the visible one, over the training rows.
+    _means: States
+    _variance: Array
+    _seed: int
+    _progress: Progress
+    _cache: dict[str, Any]
 
-    def _generative_inference(self, dtype: Any = np.float64) -> Any:
-        """Return the inference for questions about p(row)."""
-        return self._inference(dtype)
+    @abstractmethod
+    def _networks(self) -> list[Network]:
+        """Return the parameters, sharing memory with the public attributes."""
 
-    @on_input_device
-    def inverse_transform(self, X: Any) -> Any:
-        """Return the visible values to expect given hidden ones, in the data's own units.
+    @abstractmethod
+    def _published(self, networks: list[Network]) -> Attributes:
+        """Return the public attributes that hold these parameters."""
 
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features_out)
-            Hidden values, as `transform` returns them.
+    @abstractmethod
+    def _inference_for(self, state: TrainState, variance: Array) -> Any:
+        """Return what answers questions about the state's parameters."""
 
-        Returns
-        -------
-        X_original : ndarray or data frame of shape (n_samples, n_features)
-            Means of the numeric columns, and the likeliest level of categorical ones. It
-            is a frame only if the model was fitted on a frame with text.
-        """
-        check_is_fitted(self)
-        hidden = check_array(ops.to_host(X), dtype=[np.float64, np.float32], ensure_min_features=0)
-        if hidden.shape[1] != self._n_features_out:
-            raise ValueError(
-                f"X has {hidden.shape[1]} columns, but transform gives {self._n_features_out}."
-            )
-        layer = min(self._output_layers(), default=0)
-        hidden = hidden[:, : len(self._means[layer])]
-        values = self._inference(hidden.dtype).expected_visible(layer, ops.put(hidden))
-        encoding = self._encoding
-        columns = encoding.decode(values, commit=False).astype(hidden.dtype, copy=False)
-        return write_rows(columns, encoding.labels, self._layout, as_fitted=False)
+    def _lateral_layers(self, layers: list[Units]) -> list[int]:
+        """Return the layers whose units are coupled to each other, or refuse the layers."""
+        return []
 
-    @on_input_device
-    def score_samples(self, X: Any, *, n_draws: int | None = None) -> Array:
-        """Return the normalised log-likelihood of each row, in nats.
+    def _store(self, arguments: Mapping[str, object]) -> None:
+        """Keep a constructor's arguments, unchanged, as attributes."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
-        Continuous columns contribute a density in their own units, and missing cells are
-        marginalised. An unseen category scores as half as likely as the worst seen one.
-        The result is the same on every call, and does not depend on the other rows.
+    def _check_parameters(self) -> None:
+        for name, rule in self._rules.items():
+            if name in vars(self):
+                rule.check(name, getattr(self, name))
 
-        Small models are enumerated exactly. Otherwise a sum over hidden units or missing
-        cells that has no closed form is importance-sampled, which gives a lower bound on
-        average, and an undirected model's log Z comes from `log_partition`.
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
 
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            Rows.
-        n_draws : int, default=None
-            Importance samples a row: by default 32 for undirected models, 500 for a
-            sigmoid belief network and 100 for a deep belief network. More tighten the bound.
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_encoding")
 
-        Returns
-        -------
-        log_likelihood : ndarray of shape (n_samples,)
-            One value a row.
-        """
-        log_weights = self._log_weights_of(self._table(X), n_draws)
-        return np.where(np.isnan(log_weights), 0, log_weights - self._log_normalizer())
+    def __getstate__(self) -> Attributes:
+        return persistence.saved(vars(self))
 
-    def _log_weights_of(self, table: Table, n_draws: int | None) -> Array:
-        """Return unnormalised scores; NaN for rows with nothing observed."""
-        (integer(1) | one_of(None)).check("n_draws", n_draws)
-        weigh = partial(self._log_weights, self._generative_inference(), n_draws)
+    def __setstate__(self, state: Attributes) -> None:
+        self.__dict__.update(persistence.restored(state, type(self)))
 
-        def scores(values: Array, unseen: Array | None) -> Array:
-            if unseen is None:
-                return weigh(values)
-            return weigh(self._worst_levels(values, unseen, weigh)) - np.log(2) * unseen.any(axis=1)
+    def fit(
+        self, X: Data, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Fit the model to the rows of `X`.
 
-        return self._map_rows(table, np.float64, (), scores, self._scores_slowly(table))
-
-    def _scores_slowly(self, table: Table) -> bool:
-        """Whether scoring takes sums over states, and so is worth sharing out finely."""
-        return True
-
-    def _log_weights(self, inference: Inference, n_draws: int | None, values: Array) -> Array:
-        log_weights = log_totals(inference.particles(values, n_draws), len(values))
-        log_weights = np.fmax(log_weights, -np.inf) + self._encoding.log_jacobian(values)
-        return np.where(np.isnan(values).all(axis=1), np.nan, log_weights)
-
-    def _worst_levels(self, values: Array, unseen: Array, weigh: Callable[[Array], Array]) -> Array:
-        """Put the level that scores lowest in the place of each unseen one."""
-        units = self._encoding.units
-        for variable in np.unique(units.variables[unseen.any(axis=0)]):
-            own = np.flatnonzero(units.variables == variable)
-            cells, levels = np.ix_(unseen[:, own[0]], own), units.levels(variable)
-            scores = []
-            for level in levels:
-                values[cells] = level
-                scores.append(weigh(values[cells[0][:, 0]]))
-            values[cells] = levels[np.argmin(scores, axis=0)]
-        return values
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return the mean of `score_samples`. Higher is better.
+        If it fails, the estimator stays as it was. If it is interrupted, the estimator
+        keeps what it has learned so far, and ``warm_start=True`` goes on from there.
 
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            Rows.
+            Numbers or text. Missing cells are marginalised.
         y : None
-            Ignored.
+            Passed on to callbacks, and otherwise ignored.
         sample_weight : array-like of shape (n_samples,), default=None
-            Weight of each row.
+            Weight of each row. Whole numbers act exactly as repeated rows.
 
         Returns
         -------
-        log_likelihood : float
-            Nats a row.
+        self : object
+            The fitted estimator.
         """
-        return float(
-            np.average(ops.to_host(self.score_samples(X)), weights=ops.to_host(sample_weight))
-        )
+        return self._fit(X, y, sample_weight, partial=False)
 
-    @on_own_device
-    def sample(
+    def _fit(
         self,
-        n_samples: int = 1,
-        *,
-        given: Any = None,
-        random_state: Any = None,
-        n_burn_in: int | None = None,
-    ) -> Any:
-        """Draw new rows from the model.
+        X: Data,
+        y: ArrayLike | None,
+        sample_weight: ArrayLike | None,
+        partial: bool,
+        **labels: Data,
+    ) -> Self:
+        self._check_parameters()
+        fresh = not ((partial or self.warm_start) and self.__sklearn_is_fitted__())
+        options = Options.of(vars(self), partial=partial, fresh=fresh)
+        metadata = None if sample_weight is None else {"sample_weight": sample_weight}
+        with ops.on_device(input_device(X)):
+            rows, known = self._training_rows(X, y, sample_weight, options, **labels)
+            known["_seed"] = self._draw_seed() if fresh else self._seed
+            for retry in (False, True):
+                try:
+                    self._run(
+                        rows, known, replace(options, retry=retry), X=X, y=y, metadata=metadata
+                    )
+                    break
+                except DivergenceError as error:
+                    if retry or options.learning_rate != "auto":
+                        raise DivergenceError(
+                            f"Training diverged: {error}. Lower learning_rate (it is "
+                            f"{options.learning_rate!r}); 'auto' suits most data."
+                        ) from None
+        return self
 
-        Draws are exact for small models, and for a sigmoid belief network with nothing given.
-        Others use parallel tempering, on a ladder that tunes itself.
+    def _training_rows(
+        self,
+        X: Data,
+        y: ArrayLike | None,
+        sample_weight: ArrayLike | None,
+        options: Options,
+        **labels: Data,
+    ) -> tuple[Rows, Attributes]:
+        """Return the rows to train on, and the attributes that follow from them alone."""
+        client = client_of(X)
+        if client is None:
+            table, known = self._first_read(X, options)
+            return weighted_rows(table, sample_weight), known
+        rows = cluster_rows(client, X, sample_weight)
+        return rows, self._first_read(rows.table.values, options)[1]
 
-        Parameters
-        ----------
-        n_samples : int, default=1
-            Number of rows.
-        given : array-like, series or one-row frame of shape (n_features,), default=None
-            A row with NaN in the cells to draw. Its other cells are kept.
-        random_state : int, RandomState or Generator, default=None
-            Seeds the draws. If None, the estimator's `random_state` does.
-        n_burn_in : int, default=None
-            Gibbs sweeps before the first draw, where draws are not exact: by default 400,
-            or 10 for a sigmoid belief network.
+    def _first_read(self, X: Data, options: Options) -> tuple[Table, Attributes]:
+        """Read the training rows, and describe their columns without changing the estimator."""
+        columns = BaseEstimator()
+        table = read(columns if options.fresh else self, X, reset=options.fresh)
+        return table, {**vars(columns), "_layout": layout_of(X, table)} if options.fresh else {}
 
-        Returns
-        -------
-        X : ndarray or data frame of shape (n_samples, n_features)
-            Rows in the data's own labels and units. A model fitted on a frame returns a
-            frame with the same columns and dtypes.
-        """
-        check_is_fitted(self)
-        return self._sample(self._inference(), n_samples, given, random_state, n_burn_in)
+    @with_callbacks
+    def _run(self, rows: Rows, known: Attributes, options: Options, **user_data: object) -> None:
+        """Train on copies, and change the estimator only if that ends well or by Ctrl-C."""
+        old = None if options.fresh else self._encoding
+        encoding, places = encoding_for(rows, self.visible_units, old)
+        data = TrainingData(replace(rows, table=encoding.aligned(rows.table)), encoding)
+        hidden = hidden_type(options, encoding, None if options.fresh else self.hidden_units_)
+        state = self._first_state(data, places, hidden, known, options)
+        monitor = Monitor(type(self).__name__, self._workers)
 
-    def _sample(
-        self, inference: Inference, n_samples: int, given: Any, random_state: Any, n_burn_in: Any
-    ) -> Any:
-        integer(1).check("n_samples", n_samples)
-        n_burn_in = self._burn_in if n_burn_in is None else n_burn_in
-        integer(1).check("n_burn_in", n_burn_in)
-        encoding = self._encoding
-        row = np.full((1, self.n_features_in_), np.nan)
-        table = Table(row)
-        if given is not None:
-            table = encoding.aligned(
-                single_row(ops.to_host(given), self._layout.get("names"), row.shape[1])
+        def fitted() -> Attributes:
+            return known | self._fitted(state, data, hidden, options, monitor.config)
+
+        monitor.listener = tasks = EpochTasks(self, lambda: deepcopy(fitted()), **user_data)
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            try:
+                with suppress(StopTraining):
+                    type(self)._recipe(state, data, options, monitor)
+            except KeyboardInterrupt:
+                self._assign(fitted(), options.fresh)
+                raise
+            attributes = fitted()
+            tasks.close()
+        self._assign(attributes, options.fresh)
+
+    def _first_state(
+        self,
+        data: TrainingData,
+        places: Array | None,
+        hidden: UnitType,
+        known: Attributes,
+        options: Options,
+    ) -> TrainState:
+        """Return new parameters, or copies of the fitted ones with their units at new `places`."""
+        layers = [data.units, *(layer_of(hidden, size) for size in options.n_components)]
+        if "classes_" in known:
+            layers.append(Categorical([len(known["classes_"])]))
+        lateral, history = self._lateral_layers(layers), [] if options.fresh else self.history_[:]
+        seed = known["_seed"]
+        state = TrainState([], [], Noise([seed, len(history)]), seed, history=history)
+        if options.fresh or places is not None:
+            state.networks, state.means = type(self)._start(
+                layers, data.means(), options, state.rng
             )
-            row = table.dense(slice(None))
-        values, unseen = encoding.encode(table, slice(None), np.float64)
-        if unseen is not None:
-            column = table.describe(int(encoding.column_of[unseen[0].argmax()]))
-            raise ValueError(f"{column} of `given` has a value that fit never saw.")
-        rng = Noise(self._draw_seed(random_state))
-        if np.isnan(values).any():
-            values = inference.sample(values, n_samples, rng, n_burn_in)
-        columns = np.where(np.isnan(row), encoding.decode(values, commit=True), row)
-        columns = np.broadcast_to(columns, (n_samples, row.shape[1])).copy()
-        return write_rows(columns, encoding.labels, self._layout)
+        if not options.fresh:
+            resume.carry_over(state, self._state(np.float32), layers, places)
+        state.networks = [network.working_copy() for network in state.networks]
+        state.means = [mean.astype(np.float32) for mean in state.means]
+        resume.set_lateral(state, data, lateral, options.coupling_mask)
+        return state
+
+    def _fitted(
+        self,
+        state: TrainState,
+        data: TrainingData,
+        hidden: UnitType,
+        options: Options,
+        config: TrainConfig | None,
+    ) -> Attributes:
+        """Return the attributes of a model whose training has ended at this state."""
+        variance = data.variance(state.means[0])
+        posterior = self._inference_for(state, variance).rough_means(data.sample)
+        networks = [network.astype(data.rows.table.float_type) for network in state.networks]
+        exported = [Network(n.units, *ops.exported((n.biases, n.couplings))) for n in networks]
+        return self._attributes(data.encoding.learned(), exported, hidden) | {
+            "config_": summary(config),
+            "history_": state.history,
+            "n_iter_": len(state.history),
+            "_means": ops.to_host(resume.layer_means(state, data, posterior, options.partial)),
+            "_variance": ops.to_host(variance),
+            "_progress": state.progress.moved(ops.to_host),
+        }
+
+    def _attributes(
+        self, encoding: Encoding, networks: list[Network], hidden: UnitType
+    ) -> Attributes:
+        columns = encoding.columns
+        return self._published(networks) | {
+            "visible_units_": np.array([column.kind for column in columns], dtype=object),
+            "hidden_units_": hidden,
+            "visible_location_": np.array([column.location for column in columns]),
+            "visible_scale_": np.array([column.scale for column in columns]),
+            "categories_": [column.categories for column in columns],
+            "_encoding": encoding,
+            "_cache": {},
+        }
+
+    def _assign(self, attributes: Attributes, fresh: bool) -> None:
+        if fresh:
+            vars(self).pop("feature_names_in_", None)
+        vars(self).update(attributes)
+
+    def _adopt(self, encoding: Encoding, networks: list[Network]) -> Self:
+        """Become a fitted model with parameters that came without data."""
+        self._check_parameters()
+        hidden = hidden_type(Options.of(vars(self)), encoding, None)
+        vars(self).update(self._attributes(encoding, networks, hidden))
+        self.n_features_in_, self.n_iter_, self.history_ = len(encoding.columns), 0, []
+        self.config_, self._layout = summary(None), {"library": None, "cell_types": {}}
+        self._seed, self._progress = self._draw_seed(), Progress()
+        return self
+
+    def _hidden_layers(self, biases: list[Array]) -> list[Units]:
+        return [layer_of(self.hidden_units_, len(bias)) for bias in biases]
+
+    def _state(self, dtype: DTypeLike) -> TrainState:
+        """Return a view of the fitted model, which is not to be trained."""
+        networks = [network.astype(dtype) for network in self._networks()]
+        return TrainState(networks, self._means, _NO_NOISE, self._seed, self._progress)
+
+    def _inference(self, dtype: DTypeLike = np.float64) -> Any:
+        return self._inference_for(self._state(dtype), self._variance)
+
+    @property
+    def _workers(self) -> Workers:
+        return Workers(self.n_jobs, self.verbose)
+
+    def _draw_seed(self, random_state: Seed = None) -> int:
+        """Draw a seed from `random_state`, or if that is None from the estimator's own."""
+        state = self.random_state if random_state is None else random_state
+        if isinstance(state, np.random.Generator):
+            return int(state.integers(2**31))
+        return int(check_random_state(state).randint(2**31 - 1))
+
+    def _blocks(self, X: Data) -> Blocks:
+        check_is_fitted(self)
+        return self._blocks_of(read(self, X))
+
+    def _blocks_of(self, table: Table) -> Blocks:
+        width = sum(map(len, self._means))
+        return Blocks(self._encoding.aligned(table), self._encoding, width, self._workers)
+
+    def _output_layers(self) -> list[int]:
+        layers = list(range(1, len(self._means)))
+        return layers if getattr(self, "output_layers", "top") == "all" else layers[-1:]
+
+    @property
+    def _n_features_out(self) -> int:
+        return sum(len(self._means[layer]) for layer in self._output_layers())
+
+    def _hidden_means(self, inference: Any, values: Array) -> States:
+        return inference.hidden_means(values)
 
     @on_input_device
-    def impute(self, X: Any, *, draw: bool = False, random_state: Any = None) -> Any:
-        """Fill the missing cells of `X`, and leave the others untouched.
+    def transform(self, X: Data) -> Array:
+        """Return the posterior means of the hidden units.
 
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            Rows with NaN, None or ``pandas.NA`` in the cells to fill.
-        draw : bool, default=False
-            If False, give the best guess: the posterior mean of a continuous cell and the
-            likeliest level of any other. If True, draw from the posterior, as multiple
-            imputation needs.
-        random_state : int, RandomState or Generator, default=None
-            Seeds the draws. If None, the estimator's `random_state` does.
+            Rows. Missing cells and unseen categories are marginalised.
 
         Returns
         -------
-        X_filled : same type as `X`
-            A copy. Fills in an integer column of a frame are rounded.
+        H : ndarray of shape (n_samples, n_features_out)
+            In [0, 1] for Bernoulli units, and positive for rectified ones. It is float32 if
+            `X` is, else float64.
         """
-        check_is_fitted(self)
-        original = self._read(X)
-        encoding, inference = self._encoding, self._generative_inference()
-        table = encoding.aligned(original)
-        seed = self._draw_seed(random_state) if draw else None
+        return self._transform(self._blocks(X))
 
-        def fills(rows: slice, values: Array, _: Any) -> tuple[Array, Array, Array]:
-            holes = np.isnan(table.dense(rows))
-            needy = np.flatnonzero(holes.any(axis=1))
-            values = values[needy]
-            rng = None if seed is None else Noise([seed, rows.start])
-            for at, particles in inference.particles(values, None, rng) if len(needy) else ():
-                values[at] = particles.mean(0) if not rng else particles.draw_visible(1, rng)[:, 0]
-            at, columns = np.nonzero(holes[needy])
-            return (
-                needy[at] + rows.start,
-                columns,
-                encoding.decode(values, commit=True)[at, columns],
-            )
+    def _transform(self, blocks: Blocks) -> Array:
+        dtype = blocks.table.float_type
+        inference, layers = self._inference(dtype), self._output_layers()
 
-        parts = self._map_blocks(table, np.float64, fills, slow=True)
-        rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
-        return fill_missing(X, original, (rows, columns), values, encoding.labels, self._layout)
+        def means(block: Encoded) -> Array:
+            hidden = self._hidden_means(inference, block.values)
+            if len(layers) == 1:
+                return hidden[layers[0] - 1]
+            return np.concatenate([block.values[:, :0], *hidden], axis=1)
+
+        return blocks.collect(means, dtype, (self._n_features_out,))
+
+
+def read(estimator: BaseEstimator, X: Data, reset: bool = False) -> Table:
+    """Read `X`, and check its columns against the estimator's or else record them there."""
+    table = read_table(X)
+    validate_data(estimator, X if table.names else table.values, reset=reset, skip_check_array=True)
+    return table

@@ -1,33 +1,30 @@
 """The full Boltzmann machine, and its fully visible special case."""
 
 import warnings
-from collections.abc import Iterator
-from itertools import count
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from skbm import _ops as ops
-from skbm._data.dask import ClusterRows
+from skbm._estimators.base import Attributes
 from skbm._estimators.docs import shared_docs
-from skbm._estimators.fitting import MOST_COUPLED_UNITS, too_many_couplings
-from skbm._estimators.given import checked, given_encoding
-from skbm._estimators.history import Recorder
-from skbm._estimators.job import Job
-from skbm._estimators.parameters import RULES, integer, one_of
+from skbm._estimators.given import checked, given_encoding, layer_attributes
+from skbm._estimators.parameters import (
+    RULES,
+    Categories,
+    Seed,
+    VisibleUnits,
+    check_lateral_width,
+    integer,
+    one_of,
+)
 from skbm._estimators.undirected import Undirected
-from skbm._inference.exact import Enumeration
 from skbm._learn import fully_visible
-from skbm._model.network import Network, Pair, lateral_mask
-from skbm._ops import Array, Noise
+from skbm._model.network import Network, lateral_mask
+from skbm._ops import Array
 from skbm.units import Bernoulli, Units
-
-_LOG2_AUTO_EXACT_CELLS, _LOG2_MOST_EXACT_CELLS = 21, 27
-_PSEUDO_LIKELIHOOD_DECAY = 15
-_MOST_LBFGS_ITER = 2000
-_BATCH_CELLS, _KEPT_CELLS = 2**21, 2**25
 
 
 @shared_docs
@@ -82,7 +79,6 @@ class BoltzmannMachine(Undirected):
            [1.1, 0. ]])
     """
 
-    __module__ = "skbm"
     _rules: ClassVar = {
         **RULES,
         "n_components": integer(0),
@@ -90,18 +86,20 @@ class BoltzmannMachine(Undirected):
         "algorithm": one_of("auto", "pcd", "cd", "pt", "exact", "pseudolikelihood"),
     }
 
-    n_components: int
     lateral: str
-    coupling_mask: Any
-    l1_penalty: float
+    components_: Array
+    intercept_visible_: Array
+    intercept_hidden_: Array
+    visible_couplings_: Array
+    hidden_couplings_: Array
 
     def __init__(
         self,
         n_components: int = 128,
         *,
-        visible_units: Any = "auto",
+        visible_units: VisibleUnits = "auto",
         lateral: str = "both",
-        coupling_mask: Any = None,
+        coupling_mask: ArrayLike | None = None,
         algorithm: str = "auto",
         inference: str = "mean-field",
         n_mean_field_iter: int = 20,
@@ -120,7 +118,7 @@ class BoltzmannMachine(Undirected):
         warm_start: bool = False,
         n_jobs: int | None = None,
         verbose: int = 0,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self._store(locals())
 
@@ -128,16 +126,16 @@ class BoltzmannMachine(Undirected):
     @shared_docs
     def from_parameters(
         cls,
-        components: Any = None,
-        intercept_visible: Any = None,
-        intercept_hidden: Any = None,
-        visible_couplings: Any = None,
-        hidden_couplings: Any = None,
+        components: ArrayLike | None = None,
+        intercept_visible: ArrayLike | None = None,
+        intercept_hidden: ArrayLike | None = None,
+        visible_couplings: ArrayLike | None = None,
+        hidden_couplings: ArrayLike | None = None,
         *,
-        visible_units: Any = "bernoulli",
-        categories: Any = None,
-        visible_location: Any = None,
-        visible_scale: Any = None,
+        visible_units: VisibleUnits = "bernoulli",
+        categories: Categories | None = None,
+        visible_location: ArrayLike | None = None,
+        visible_scale: ArrayLike | None = None,
         **params: Any,
     ) -> Self:
         """Return a model with the given parameters, ready to use.
@@ -218,43 +216,23 @@ class BoltzmannMachine(Undirected):
         by_column[np.ix_(columns, columns)] = strengths[np.ix_(variables, variables)]
         return by_column
 
-    def _lateral_layers(self, visible: Units) -> list[int]:
-        layers = [] if self.lateral == "hidden" or visible.continuous.all() else [0]
-        return layers + ([1] if self.n_components and self.lateral != "visible" else [])
-
-    def _initial(self, units: Units, means: Array, rng: Noise) -> tuple[list[Network], list[Array]]:
-        # `visible_couplings_` is a full matrix even where it is all zeros.
-        if units.width > MOST_COUPLED_UNITS:
-            raise too_many_couplings(units.width)
-        if not self.n_components and units.continuous.sum() > 1:
+    def _lateral_layers(self, layers: list[Units]) -> list[int]:
+        # The public couplings are full matrices even where they are all zeros.
+        for units in layers:
+            check_lateral_width(units)
+        if len(layers) == 1 and layers[0].continuous.sum() > 1:
             warnings.warn(
                 "Gaussian columns are not coupled to each other, so with n_components=0 nothing "
-                "links them directly. Add hidden units, or make them 'categorical'.",
-                stacklevel=5,
+                "links them directly. Add hidden units, or make them 'ordered'.",
+                stacklevel=7,
             )
-        return super()._initial(units, means, rng)
-
-    def _automatic_decay(self, job: Job) -> float:
-        # Lateral couplings overfit at once when rows are about as few as columns.
-        crowding = min(job.encoding.units.width / job.rows.epoch_size, 2) * (not job.partial)
-        return super()._automatic_decay(job) * (1 + 4 * crowding)
-
-    def _masks(self, job: Job) -> dict[Pair, Array]:
-        masks = super()._masks(job)
-        if self.coupling_mask is not None:
-            allowed, shape = np.asarray(self.coupling_mask), (self.n_features_in_,) * 2
-            if allowed.shape != shape or (allowed != allowed.T).any():
-                raise ValueError(f"coupling_mask must be a symmetric matrix of shape {shape}.")
-            if (0, 0) in masks:
-                masks[0, 0] &= allowed.astype(bool)[
-                    np.ix_(job.encoding.column_of, job.encoding.column_of)
-                ]
-        return masks
+        asked = {"visible": [0], "hidden": [1]}.get(self.lateral, [0, 1])
+        return [at for at, units in enumerate(layers) if at in asked and not units.continuous.all()]
 
     def _networks(self) -> list[Network]:
         units, biases, couplings = [self._encoding.units], [self.intercept_visible_], {}
         if len(self.intercept_hidden_):
-            units.append(Bernoulli(len(self.intercept_hidden_)))
+            units += self._hidden_layers([self.intercept_hidden_])
             biases.append(self.intercept_hidden_)
             couplings[0, 1] = self.components_.T
         for layer, lateral in enumerate([self.visible_couplings_, self.hidden_couplings_]):
@@ -262,92 +240,11 @@ class BoltzmannMachine(Undirected):
                 couplings[layer, layer] = lateral
         return [Network(units, biases, couplings)]
 
-    def _publish(self, networks: list[Network]) -> None:
+    def _published(self, networks: list[Network]) -> Attributes:
         visible, *rest = networks[0].biases
-        hidden = rest[0] if rest else visible[:0]
-        sizes = len(visible), len(hidden)
-
-        def coupling(low: int, high: int) -> Array:
-            found = networks[0].couplings.get((low, high))
-            dtype = ops.to_host(visible).dtype
-            return (
-                ops.exported(np.zeros((sizes[low], sizes[high]), dtype)) if found is None else found
-            )
-
-        self.intercept_visible_: Array = visible
-        self.intercept_hidden_: Array = hidden
-        self.components_ = coupling(0, 1).T
-        self.visible_couplings_, self.hidden_couplings_ = coupling(0, 0), coupling(1, 1)
-
-    def _train(self, job: Job) -> None:
-        algorithm = self._deterministic_algorithm(job)
-        if algorithm is None:
-            super()._train(job)
-            return
-        job.networks = [job.networks[0].astype(np.float64)]
-        network, units = job.networks[0], job.encoding.units
-        is_exact = algorithm == "exact"
-        dtype = np.float64 if is_exact or units.width <= 200 else np.float32
-
-        def encoded() -> Iterator[tuple[Array, Array]]:
-            for block, shares in job.rows.blocks(_BATCH_CELLS * self.n_features_in_ // units.width):
-                yield job.encoding.for_training(block).astype(dtype, copy=False), shares
-
-        kept = list(encoded()) if len(job.rows.index) * units.width <= _KEPT_CELLS else None
-        make = fully_visible.exact_likelihood if is_exact else fully_visible.pseudo_likelihood
-        automatic_decay = 0.0 if is_exact else _PSEUDO_LIKELIHOOD_DECAY * job.scarcity
-        most_iter, iterations = _MOST_LBFGS_ITER if self.n_iter == "auto" else self.n_iter, count(1)
-        with Recorder(self, job, most_iter, 1) as record:
-            converged = fully_visible.maximise(
-                network,
-                make(network, lambda: kept or encoded()),
-                self._masks(job)[0, 0],
-                job.means[0],
-                job.variance,
-                (
-                    automatic_decay if self.weight_decay == "auto" else self.weight_decay,
-                    self.l1_penalty,
-                ),
-                {
-                    "maxiter": most_iter,
-                    "ftol": 1e-14 if is_exact else 1e-10 if dtype is np.float64 else 1e-4,
-                    "gtol": 1e-7,
-                },
-                lambda _: record(next(iterations), np.nan, None),
-            )
-        if not converged:
-            warnings.warn(
-                f"L-BFGS stopped after {self.n_iter_} iterations without converging. Raise n_iter "
-                "or weight_decay.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
-
-    def _deterministic_algorithm(self, job: Job) -> str | None:
-        """Return "exact" or "pseudolikelihood" if it is to be used, else None."""
-        if self.algorithm not in ("auto", "exact", "pseudolikelihood"):
-            return None
-        network = job.networks[0]
-        obstacles = {
-            "needs n_components=0": self.n_components > 0,
-            "needs all the data at once, so partial_fit cannot use it": job.partial,
-            "cannot run on a cluster": isinstance(job.rows, ClusterRows),
-            "takes no Gaussian columns": job.encoding.units.continuous.any(),
-            "needs visible couplings": self.lateral == "hidden",
-        }
-        obstacle = next((text for text, applies in obstacles.items() if applies), None)
-        if obstacle is None and job.rows.has_missing():
-            obstacle = "takes no missing cells"
-        if obstacle:
-            if self.algorithm == "auto":
-                return None
-            raise ValueError(f"algorithm={self.algorithm!r} {obstacle}. Use 'pcd'.")
-        grid = Enumeration(network, np.ones(network.width, bool)).grid
-        if self.algorithm == "auto":
-            return "exact" if grid.fits(_LOG2_AUTO_EXACT_CELLS) else "pseudolikelihood"
-        if self.algorithm == "exact" and not grid.fits(_LOG2_MOST_EXACT_CELLS):
-            raise ValueError(
-                f"algorithm='exact' would enumerate 2**{grid.log2_size:.0f} states, which is too "
-                "many (the limit is 22 binary columns). Use 'pseudolikelihood' or 'pcd'."
-            )
-        return self.algorithm
+        biases, couplings = [visible, rest[0] if rest else visible[:0]], dict(networks[0].couplings)
+        for low, high in {(0, 0), (0, 1), (1, 1)} - couplings.keys():
+            zeros = np.zeros((len(biases[low]), len(biases[high])), ops.to_host(visible).dtype)
+            couplings[low, high] = ops.exported(zeros)
+        lateral = {"visible_couplings_": couplings[0, 0], "hidden_couplings_": couplings[1, 1]}
+        return layer_attributes(Network([], biases, couplings)) | lateral

@@ -4,20 +4,23 @@ from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_consistent_length, column_or_1d
 
 from skbm import _ops as ops
+from skbm._data.encoding import Encoded
 from skbm._data.frames import joined
 from skbm._data.rows import Rows, checked_weights, weighted_rows
+from skbm._estimators.base import Attributes, Model, read
 from skbm._estimators.dispatch import on_input_device
-from skbm._estimators.features import Features
-from skbm._estimators.fitting import Fittable
+from skbm._estimators.parameters import Data
+from skbm._learn.config import Options
 from skbm._ops import Array
 
 
-class Classifying(ClassifierMixin, Features, Fittable):
+class Classifying(ClassifierMixin, Model):
     """A model whose last layer is the class."""
 
     classes_: Array
@@ -27,7 +30,12 @@ class Classifying(ClassifierMixin, Features, Fittable):
         """Return log p(class | row) up to a constant for each row."""
 
     def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, X_unlabelled: Any = None
+        self,
+        X: Data,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_unlabelled: Data = None,
     ) -> Self:
         """Fit the classifier.
 
@@ -51,49 +59,55 @@ class Classifying(ClassifierMixin, Features, Fittable):
         self : object
             The fitted estimator.
         """
-        return self._fit(X, sample_weight, partial=False, y=y, X_unlabelled=X_unlabelled)
+        return self._fit(X, y, sample_weight, partial=False, X_unlabelled=X_unlabelled)
 
-    def _rows(self, X: Any, sample_weight: Any, resume: bool, **labels: Any) -> Rows:
-        if labels["y"] is None:
+    def _training_rows(
+        self,
+        X: Data,
+        y: ArrayLike | None,
+        sample_weight: ArrayLike | None,
+        options: Options,
+        **labels: Data,
+    ) -> tuple[Rows, Attributes]:
+        if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        y = column_or_1d(ops.to_host(labels["y"]), warn=True)
-        assert_all_finite(y, input_name="y")
-        table = self._read(X, reset=not resume)
-        check_consistent_length(range(table.values.shape[0]), y)
-        targets = self._class_numbers(y, labels.get("classes"), resume)
-        unlabelled = labels["X_unlabelled"]
+        given = column_or_1d(ops.to_host(y), warn=True)
+        assert_all_finite(given, input_name="y")
+        table, known = self._first_read(X, options)
+        check_consistent_length(range(table.values.shape[0]), given)
+        known["classes_"] = self._classes(given, labels.get("classes"), options.fresh)
+        targets, unlabelled = np.searchsorted(known["classes_"], given), labels["X_unlabelled"]
         if unlabelled is None or not np.shape(unlabelled)[0]:
-            return weighted_rows(table, sample_weight, targets)
-        table = joined(table, self._read(unlabelled))
-        weights, extra = checked_weights(sample_weight, len(y)), table.values.shape[0] - len(y)
+            return weighted_rows(table, sample_weight, targets), known
+        columns = BaseEstimator()
+        vars(columns).update(known)
+        table = joined(table, read(columns if options.fresh else self, unlabelled))
+        weights = checked_weights(sample_weight, len(given))
+        extra = table.values.shape[0] - len(given)
         weights = np.append(weights, np.full(extra, weights.mean()))
-        return weighted_rows(table, weights, np.append(targets, np.full(extra, -1)))
+        return weighted_rows(table, weights, np.append(targets, np.full(extra, -1))), known
 
-    def _class_numbers(self, y: Array, classes: Any, resume: bool) -> Array:
+    def _classes(self, y: Array, named: ArrayLike | None, fresh: bool) -> Array:
         check_classification_targets(y)
-        named = np.unique(y if classes is None else ops.to_host(classes))
-        if not resume:
-            self.classes_ = named
-        elif classes is not None and not np.array_equal(named, self.classes_):
-            raise ValueError(f"classes must be {self.classes_!r}, as in the first call.")
-        unknown = y[~np.isin(y, self.classes_)]
+        found = np.unique(y if named is None else ops.to_host(named))
+        classes = found if fresh else self.classes_
+        if named is not None and not np.array_equal(found, classes):
+            raise ValueError(f"classes must be {classes!r}, as in the first call.")
+        unknown = y[~np.isin(y, classes)]
         if len(unknown):
             raise ValueError(
-                f"y has the class {unknown[0]!r}, which is not among {self.classes_!r}. Call fit "
+                f"y has the class {unknown[0]!r}, which is not among {classes!r}. Call fit "
                 "anew, or name every class in the first call of partial_fit."
             )
-        return np.searchsorted(self.classes_, y)
-
-    def _hidden_sizes(self) -> list[int]:
-        return [*self._feature_sizes(), len(self.classes_)]
+        return classes
 
     def _output_layers(self) -> list[int]:
         return [len(self._means) - 2]
 
     @on_input_device
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: Data) -> Array:
         """Return the log-probability of each class.
 
         Parameters
@@ -106,16 +120,16 @@ class Classifying(ClassifierMixin, Features, Fittable):
         log_probabilities : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`; float32 if `X` is, else float64.
         """
-        table = self._table(X)
-        inference = self._inference(table.float_type)
+        blocks = self._blocks(X)
+        inference = self._inference(blocks.table.float_type)
 
-        def compute(values: Array, _: Any) -> Array:
-            return ops.log_softmax(self._class_log_odds(inference, values))
+        def compute(block: Encoded) -> Array:
+            return ops.log_softmax(self._class_log_odds(inference, block.values))
 
-        return self._map_rows(table, table.float_type, (len(self.classes_),), compute)
+        return blocks.collect(compute, blocks.table.float_type, (len(self.classes_),))
 
     @on_input_device
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Data) -> Array:
         """Return the probability of each class.
 
         Parameters
@@ -131,7 +145,7 @@ class Classifying(ClassifierMixin, Features, Fittable):
         return np.exp(ops.to_host(self.predict_log_proba(X)))
 
     @on_input_device
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Data) -> Array:
         """Return the likeliest class of each row.
 
         Parameters
@@ -146,11 +160,3 @@ class Classifying(ClassifierMixin, Features, Fittable):
         """
         best = ops.to_host(self.predict_log_proba(X)).argmax(axis=1)
         return self.classes_[best]
-
-
-def class_shares(rows: Rows, n_classes: int) -> Array:
-    """Return each class's share of the labelled weight, smoothed so that none is zero."""
-    targets = rows.targets[rows.index]
-    totals = np.bincount(targets + 1, rows.weights, minlength=n_classes + 1)[1:]
-    n_labelled = min(rows.epoch_size * totals.sum() / rows.weights.sum(), 10**5)
-    return (totals / totals.sum() * n_labelled + 1 / n_classes) / (n_labelled + 1)

@@ -1,22 +1,31 @@
 """The deep Boltzmann machine."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
+from numpy.typing import ArrayLike
+
+from skbm._estimators.base import Attributes
 from skbm._estimators.docs import shared_docs
-from skbm._estimators.given import given_encoding, given_stack, n_components_of
-from skbm._estimators.job import Job
-from skbm._estimators.parameters import FLAG, LAYER_SIZES, RULES, integer, one_of
-from skbm._estimators.plan import Plan
-from skbm._estimators.stacking import pretrain
+from skbm._estimators.given import (
+    given_encoding,
+    given_stack,
+    n_components_of,
+    stack_attributes,
+)
+from skbm._estimators.parameters import (
+    FLAG,
+    LAYER_SIZES,
+    RULES,
+    Categories,
+    Seed,
+    VisibleUnits,
+    integer,
+    one_of,
+)
 from skbm._estimators.undirected import Undirected
 from skbm._model.network import Network
 from skbm._ops import Array
-from skbm.units import Bernoulli
-
-#: A pretrained machine already holds a prior for its hidden layer; the next one repeats it.
-_UPPER_SHARE = 0.25
-#: The full rate would undo what pretraining has learned.
-_CAUTION = 0.25
 
 
 @shared_docs
@@ -67,7 +76,6 @@ class DeepBoltzmannMachine(Undirected):
     0.5
     """
 
-    __module__ = "skbm"
     _rules: ClassVar = {
         **RULES,
         "n_components": integer(1) | LAYER_SIZES,
@@ -75,13 +83,14 @@ class DeepBoltzmannMachine(Undirected):
         "pretrain": FLAG,
     }
 
-    pretrain: bool
+    coefs_: list[Array]
+    intercepts_: list[Array]
 
     def __init__(
         self,
         n_components: int | tuple[int, ...] = (256, 128),
         *,
-        visible_units: Any = "auto",
+        visible_units: VisibleUnits = "auto",
         pretrain: bool = True,
         algorithm: str = "pcd",
         inference: str = "gibbs",
@@ -102,7 +111,7 @@ class DeepBoltzmannMachine(Undirected):
         warm_start: bool = False,
         n_jobs: int | None = None,
         verbose: int = 0,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self._store(locals())
 
@@ -110,13 +119,13 @@ class DeepBoltzmannMachine(Undirected):
     @shared_docs
     def from_parameters(
         cls,
-        coefs: Any,
-        intercepts: Any,
+        coefs: Sequence[ArrayLike],
+        intercepts: Sequence[ArrayLike],
         *,
-        visible_units: Any = "bernoulli",
-        categories: Any = None,
-        visible_location: Any = None,
-        visible_scale: Any = None,
+        visible_units: VisibleUnits = "bernoulli",
+        categories: Categories | None = None,
+        visible_location: ArrayLike | None = None,
+        visible_scale: ArrayLike | None = None,
         **params: Any,
     ) -> Self:
         """Return a model with the given parameters, ready to use.
@@ -138,33 +147,9 @@ class DeepBoltzmannMachine(Undirected):
         params = {"n_components": n_components_of(network), **params}
         return cls(**params, visible_units=visible_units)._adopt(encoding, [network])
 
-    def _is_pretrained(self, job: Job) -> bool:
-        return self.pretrain and len(self._feature_sizes()) > 1 and not job.partial
-
-    def _usual_rate(self, job: Job, plan: Plan) -> float:
-        return super()._usual_rate(job, plan) * (_CAUTION if self._is_pretrained(job) else 1)
-
-    def _start_from_data(self, job: Job) -> None:
-        if not self._is_pretrained(job):
-            return
-        machines: list[Network] = []
-        network, means = job.networks[0], job.means
-        try:
-            pretrain(self, job, machines)
-        finally:
-            for low, machine in enumerate(machines):
-                (coupling,), share = machine.coefs, _UPPER_SHARE if low else 1.0
-                network.couplings[low, low + 1] = share * coupling
-                network.biases[low + 1] = machine.biases[1] + (1 - share) * means[low] @ coupling
-                if low:
-                    network.biases[low] -= share * coupling @ means[low + 1]
-                else:
-                    network.biases[0] = machine.biases[0]
-
     def _networks(self) -> list[Network]:
-        units = [self._encoding.units, *(Bernoulli(len(bias)) for bias in self.intercepts_[1:])]
+        units = [self._encoding.units, *self._hidden_layers(self.intercepts_[1:])]
         return [Network.stack(units, list(self.intercepts_), self.coefs_)]
 
-    def _publish(self, networks: list[Network]) -> None:
-        self.coefs_: list[Array] = networks[0].coefs
-        self.intercepts_: list[Array] = networks[0].biases
+    def _published(self, networks: list[Network]) -> Attributes:
+        return stack_attributes(*networks)

@@ -1,33 +1,45 @@
 """The deep belief network."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from skbm import _ops as ops
+from skbm._estimators.base import Attributes
 from skbm._estimators.docs import shared_docs
-from skbm._estimators.given import given_encoding, given_recognition, given_stack, n_components_of
-from skbm._estimators.job import Job
-from skbm._estimators.normalised import Normalised
-from skbm._estimators.parameters import FLAG, LAYER_SIZES, RULES, integer, one_of
-from skbm._estimators.plan import Plan
-from skbm._estimators.rbm import RestrictedBoltzmannMachine
-from skbm._estimators.stacking import layer_job, layer_model, pretrain
-from skbm._inference.deep_belief import DeepBelief, DeepBeliefInference, UpDown
+from skbm._estimators.generative import Generative, Inference
+from skbm._estimators.given import (
+    given_encoding,
+    given_recognition,
+    given_stack,
+    n_components_of,
+    stack_attributes,
+)
+from skbm._estimators.parameters import (
+    FLAG,
+    LAYER_SIZES,
+    RULES,
+    Categories,
+    Seed,
+    VisibleUnits,
+    integer,
+    one_of,
+)
+from skbm._estimators.undirected import Undirected
+from skbm._inference.deep_belief import DeepBelief, DeepBeliefInference
 from skbm._inference.undirected import Machine
-from skbm._learn.objectives import Objective
+from skbm._learn import init, recipes
+from skbm._learn.state import TrainState
 from skbm._learn.wake_sleep import fit_recognition
-from skbm._model.directed import two_way
 from skbm._model.network import Network
 from skbm._ops import Array, Noise
-from skbm.units import Bernoulli, Units
 
-_QUICK_DRAWS = 10
 _MEAN_FIELD_ITER = 20
 
 
 @shared_docs
-class DeepBeliefNetwork(Normalised):
+class DeepBeliefNetwork(Generative):
     """A restricted Boltzmann machine on top of directed layers.
 
     Each layer first trains as a restricted machine on draws of the layer below, made a
@@ -76,28 +88,24 @@ class DeepBeliefNetwork(Normalised):
     0.5
     """
 
-    __module__ = "skbm"
     _rules: ClassVar = {
         **RULES,
         "n_components": integer(1) | LAYER_SIZES,
         "algorithm": one_of("pcd", "cd", "pt"),
         "fine_tune": FLAG,
     }
-    _usual_rates: ClassVar = {"whitened": 1.5, "sgd": 0.3, "adam": 0.002}
-    _momentum = 0.0
-    _updates_at_full_rate = 3000
-    _burn_in = 400
+    _start, _recipe, _burn_in = init.deep_belief, recipes.deep_belief, 400
 
-    fine_tune: bool
-    n_importance_samples: int
-    #: States of the top machine that mark its modes.
-    _anchors: list[Array]
+    coefs_: list[Array]
+    intercepts_: list[Array]
+    recognition_coefs_: list[Array]
+    recognition_intercepts_: list[Array]
 
     def __init__(
         self,
         n_components: int | tuple[int, ...] = (256, 256),
         *,
-        visible_units: Any = "auto",
+        visible_units: VisibleUnits = "auto",
         fine_tune: bool = True,
         n_importance_samples: int = 5,
         algorithm: str = "pcd",
@@ -117,7 +125,7 @@ class DeepBeliefNetwork(Normalised):
         warm_start: bool = False,
         n_jobs: int | None = None,
         verbose: int = 0,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self._store(locals())
 
@@ -125,15 +133,15 @@ class DeepBeliefNetwork(Normalised):
     @shared_docs
     def from_parameters(
         cls,
-        coefs: Any,
-        intercepts: Any,
+        coefs: Sequence[ArrayLike],
+        intercepts: Sequence[ArrayLike],
         *,
-        recognition_coefs: Any = None,
-        recognition_intercepts: Any = None,
-        visible_units: Any = "bernoulli",
-        categories: Any = None,
-        visible_location: Any = None,
-        visible_scale: Any = None,
+        recognition_coefs: Sequence[ArrayLike] | None = None,
+        recognition_intercepts: Sequence[ArrayLike] | None = None,
+        visible_units: VisibleUnits = "bernoulli",
+        categories: Categories | None = None,
+        visible_location: ArrayLike | None = None,
+        visible_scale: ArrayLike | None = None,
         **params: Any,
     ) -> Self:
         """Return a model with the given parameters, ready to use.
@@ -165,104 +173,26 @@ class DeepBeliefNetwork(Normalised):
         last = top.sample(np.full((1, len(top.variance)), np.nan), 2000, rng, 100)
         dreams = network.descend_from(last.astype(np.float32), rng)
         model._means = [*(state.mean(axis=0) for state in dreams[:-1]), *top.means]
-        model._variance, model._anchors = dreams[0].var(axis=0), []
+        model._variance = dreams[0].var(axis=0)
         if recognition_coefs is None and network.recognition.couplings:
             fit_recognition(network, model._means, rng, dreams[-1])
-            model._publish([generative, network.recognition.astype(np.float64)])
+            vars(model).update(
+                model._published([generative, network.recognition.astype(np.float64)])
+            )
         return model
 
-    @property
-    def _is_deep(self) -> bool:
-        return len(self._feature_sizes()) > 1
+    log_partition = Undirected.log_partition
 
-    def _top_stage(self, job: Job) -> tuple[RestrictedBoltzmannMachine, Job]:
-        """Return an estimator for the top machine, and its view of the job."""
-        network = DeepBelief.of(*job.networks)
-        upward = [network.recognition.section(at, at + 2) for at in network.generative.layers[:-1]]
-        stage = layer_job(job, upward, network.top, job.memory)
-        return layer_model(self, network.top.units[1].width), stage
+    def _log_normalizer(self) -> float:
+        return self.log_partition().value
 
-    def _initial(self, units: Units, means: Array, rng: Noise) -> tuple[list[Network], list[Array]]:
-        (shared,), all_means = layer_model(self, self.n_components)._initial(units, means, rng)
-        n_layers = len(all_means)
-        generative, recognition = two_way(shared.section(0, n_layers - 1), all_means)
-        top = shared.section(n_layers - 2, n_layers)
-        recognition.biases[-1] = recognition.biases[-1] + top.coefs[0] @ all_means[-1]
-        biases = [*generative.biases, top.biases[1]]
-        return [Network.stack(shared.units, biases, shared.coefs), recognition], all_means
-
-    def _start_from_data(self, job: Job) -> None:
-        if not self._is_deep or job.partial:
-            return
-        machines: list[Network] = []
-        generative, recognition = job.networks
-        try:
-            pretrain(self, job, machines, mirror=True)
-        finally:
-            for low, machine in enumerate(machines):
-                generative.couplings[low, low + 1] = machine.coefs[0]
-                generative.biases[low : low + 2] = machine.biases
-                if (low, low + 1) in recognition.couplings:
-                    recognition.couplings[low, low + 1] = machine.coefs[0].copy()
-                    recognition.biases[low + 1] = machine.biases[1].copy()
-        job.memory["is_fresh"] = True
-
-    def _train(self, job: Job) -> None:
-        if job.memory.pop("is_fresh", False) and not self.fine_tune:
-            return
-        super()._train(job)
-
-    def _objective(self, job: Job, plan: Plan) -> Objective:
-        model, stage = self._top_stage(job)
-        top = model._objective(stage, plan)
-        if not self._is_deep:
-            return top
-        network = DeepBelief.of(*job.networks)
-        return UpDown(network, job.means, top, self.n_importance_samples, job.rng)
-
-    def _default_optimizer(self, job: Job) -> str:
-        return layer_model(self, 1)._default_optimizer(job)
-
-    def _automatic_decay(self, job: Job) -> float:
-        return layer_model(self, 1)._automatic_decay(job)
-
-    def _update_cost(self, job: Job, plan: Plan) -> float:
-        model, stage = self._top_stage(job)
-        size = sum(coef.size + 200 * len(coef) for coef in job.networks[0].coefs)
-        passes = plan.batch_size * (self.n_importance_samples + 4) * self._is_deep
-        return model._update_cost(stage, plan) + passes * size
-
-    def _quick_scores(self, job: Job, visible: Array) -> tuple[Array, float]:
-        model, stage = self._top_stage(job)
-        if not self._is_deep:
-            return model._quick_scores(stage, visible)
-        log_z, stderr, _ = model._training_machine(stage).rough_log_partition()
-        inference = self._inference_for(job.networks, job.means, job.variance)
-        return inference.rough_log_weights(visible, _QUICK_DRAWS) - log_z, stderr
-
-    def _finish(self, job: Job, plan: Plan) -> None:
-        model, stage = self._top_stage(job)
-        model._finish(stage, plan)
-        job.anchors = stage.anchors
-
-    def _commit(self, job: Job) -> None:
-        super()._commit(job)
-        model, stage = self._top_stage(job)
-        self._anchors = ops.to_host(model._anchors_of(stage))
-
-    def _inference_for(self, networks: list[Network], means: list[Array], variance: Array) -> Any:
-        network = DeepBelief.of(*networks)
-        top = Machine(network.top, means[-2:], variance, _MEAN_FIELD_ITER, self._seed)
+    def _inference_for(self, state: TrainState, variance: Array) -> Inference:
+        network, means = DeepBelief.of(*state.networks), state.means
+        settings = _MEAN_FIELD_ITER, state.seed, state.progress.initial_states, self._workers
         if len(means) == 2:
-            return top
-        top.variance = np.ones(len(means[-2]))
-        return DeepBeliefInference(network, means[0], 0, self._seed, top)
-
-    def _inference(self, dtype: Any = np.float64) -> Any:
-        inference = super()._inference(dtype)
-        top = getattr(inference, "top", inference)
-        top.anchors, top.workers = self._anchors, self._workers
-        return inference
+            return Machine(network.top, means, variance, *settings)
+        top = Machine(network.top, means[-2:], np.ones(len(means[-2])), *settings)
+        return DeepBeliefInference(network, means[0], 0, state.seed, top)
 
     def _machine(self) -> Machine:
         inference = self._inference()
@@ -270,16 +200,12 @@ class DeepBeliefNetwork(Normalised):
 
     def _networks(self) -> list[Network]:
         biases = list(self.intercepts_)
-        units = [self._encoding.units, *(Bernoulli(len(bias)) for bias in biases[1:])]
+        units = [self._encoding.units, *self._hidden_layers(biases[1:])]
         upward = [biases[0], *self.recognition_intercepts_]
         return [
             Network.stack(units, biases, self.coefs_),
             Network.stack(units[:-1], upward, self.recognition_coefs_),
         ]
 
-    def _publish(self, networks: list[Network]) -> None:
-        generative, recognition = networks
-        self.coefs_: list[Array] = generative.coefs
-        self.intercepts_: list[Array] = generative.biases
-        self.recognition_coefs_: list[Array] = recognition.coefs
-        self.recognition_intercepts_: list[Array] = recognition.biases[1:]
+    def _published(self, networks: list[Network]) -> Attributes:
+        return stack_attributes(*networks)

@@ -1,4 +1,4 @@
-"""Check the arrays that `from_parameters` receives."""
+"""Between users' parameter arrays and networks: `from_parameters` in, public attributes out."""
 
 from itertools import pairwise
 from numbers import Integral
@@ -10,6 +10,7 @@ from skbm._data.declarations import declared_kinds
 from skbm._data.encoding import Encoding
 from skbm._data.frames import Table
 from skbm._data.schema import Column, custom_column, gaussian_column, with_levels
+from skbm._estimators.parameters import VisibleUnits
 from skbm._model.network import Network
 from skbm._ops import Array
 
@@ -55,7 +56,7 @@ def n_components_of(network: Network) -> Any:
 
 
 def given_encoding(
-    n_units: int, visible_units: Any, categories: Any, location: Any, scale: Any
+    n_units: int, visible_units: VisibleUnits, categories: Any, location: Any, scale: Any
 ) -> Encoding:
     """Return the encoding for a visible layer that is described, not inferred from data."""
     n_columns = n_units if categories is None else len(categories)
@@ -92,3 +93,21 @@ def given_encoding(
             f"have {n_units}."
         )
     return encoding
+
+
+def layer_attributes(network: Network) -> dict[str, Array]:
+    """Return the public attributes of a machine's first two layers."""
+    return {
+        "components_": network.couplings[0, 1].T,
+        "intercept_visible_": network.biases[0],
+        "intercept_hidden_": network.biases[1],
+    }
+
+
+def stack_attributes(generative: Network, recognition: Network | None = None) -> dict[str, Any]:
+    """Return the public attributes of a layered model."""
+    attributes = {"coefs_": generative.coefs, "intercepts_": generative.biases}
+    if recognition is not None:
+        attributes["recognition_coefs_"] = recognition.coefs
+        attributes["recognition_intercepts_"] = recognition.biases[1:]
+    return attributes

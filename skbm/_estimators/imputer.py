@@ -7,7 +7,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skbm._data.frames import frame_library
-from skbm._estimators.base import Generative
+from skbm._estimators.generative import Generative
 from skbm._estimators.parameters import FLAG
 from skbm._estimators.rbm import RestrictedBoltzmannMachine
 
@@ -41,8 +41,6 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     >>> BoltzmannImputer(random_state=0).fit_transform(X)[-1].tolist()
     ['rain', 'coat']
     """
-
-    __module__ = "skbm"
 
     def __init__(
         self,

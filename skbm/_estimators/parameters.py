@@ -1,10 +1,20 @@
 """What each constructor parameter may be. One name means one thing in every estimator."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+
+from skbm.units import Units
+
+#: An array-like, a sparse matrix, a data frame or a tensor, which share no type.
+Data: TypeAlias = Any
+Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
+UnitType: TypeAlias = str | type[Units]
+VisibleUnits: TypeAlias = UnitType | Sequence[UnitType] | Mapping[Hashable, UnitType]
+#: For each column its levels or their number, or None if it is not categorical.
+Categories: TypeAlias = Sequence[int | Sequence[str | float] | None]
 
 
 class Rule(NamedTuple):
@@ -17,7 +27,7 @@ class Rule(NamedTuple):
             lambda value: self.accepts(value) or other.accepts(value),
         )
 
-    def check(self, name: str, value: Any) -> None:
+    def check(self, name: str, value: object) -> None:
         if not self.accepts(value):
             raise ValueError(f"{name} must be {self.description}; got {value!r}.")
 
@@ -81,3 +91,13 @@ RULES: Mapping[str, Rule] = {
     "warm_start": FLAG,
     "weight_decay": NON_NEGATIVE | AUTO,
 }
+
+MOST_COUPLED_UNITS = 10_000
+
+
+def check_lateral_width(units: Units) -> None:
+    if units.width > MOST_COUPLED_UNITS:
+        raise ValueError(
+            f"Couplings within a layer are limited to {MOST_COUPLED_UNITS:,} units, and this one "
+            f"has {units.width:,}. RestrictedBoltzmannMachine has no such limit."
+        )

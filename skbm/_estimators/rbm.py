@@ -4,17 +4,18 @@ from math import prod
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from skbm import _ops as ops
-from skbm._data.frames import Table
+from skbm._estimators.base import Attributes
+from skbm._estimators.blocks import Blocks
 from skbm._estimators.docs import shared_docs
-from skbm._estimators.given import checked, given_encoding
-from skbm._estimators.parameters import RULES, integer, one_of
+from skbm._estimators.given import checked, given_encoding, layer_attributes
+from skbm._estimators.parameters import RULES, Categories, Seed, VisibleUnits, integer, one_of
 from skbm._estimators.undirected import Undirected
 from skbm._model.network import Network
 from skbm._ops import Array
-from skbm.units import Bernoulli
 
 #: Above this density BLAS on dense blocks beats a sparse product.
 _DENSE_FROM = 0.06
@@ -59,16 +60,17 @@ class RestrictedBoltzmannMachine(Undirected):
     array([[1., 1., 0., 0.]])
     """
 
-    __module__ = "skbm"
     _rules: ClassVar = {**RULES, "n_components": integer(1), "algorithm": one_of("pcd", "cd", "pt")}
 
-    n_components: int
+    components_: Array
+    intercept_visible_: Array
+    intercept_hidden_: Array
 
     def __init__(
         self,
         n_components: int = 256,
         *,
-        visible_units: Any = "auto",
+        visible_units: VisibleUnits = "auto",
         algorithm: str = "pcd",
         n_gibbs_steps: int | str = "auto",
         n_chains: int | str = "auto",
@@ -86,7 +88,7 @@ class RestrictedBoltzmannMachine(Undirected):
         warm_start: bool = False,
         n_jobs: int | None = None,
         verbose: int = 0,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self._store(locals())
 
@@ -94,14 +96,14 @@ class RestrictedBoltzmannMachine(Undirected):
     @shared_docs
     def from_parameters(
         cls,
-        components: Any,
-        intercept_visible: Any,
-        intercept_hidden: Any,
+        components: ArrayLike,
+        intercept_visible: ArrayLike,
+        intercept_hidden: ArrayLike,
         *,
-        visible_units: Any = "bernoulli",
-        categories: Any = None,
-        visible_location: Any = None,
-        visible_scale: Any = None,
+        visible_units: VisibleUnits = "bernoulli",
+        categories: Categories | None = None,
+        visible_location: ArrayLike | None = None,
+        visible_scale: ArrayLike | None = None,
         **params: Any,
     ) -> Self:
         """Return a model with the given parameters, ready to use.
@@ -127,19 +129,18 @@ class RestrictedBoltzmannMachine(Undirected):
         return model._adopt(encoding, [network])
 
     def _networks(self) -> list[Network]:
-        units = [self._encoding.units, Bernoulli(len(self.intercept_hidden_))]
+        units = [self._encoding.units, *self._hidden_layers([self.intercept_hidden_])]
         biases = [self.intercept_visible_, self.intercept_hidden_]
         return [Network(units, biases, {(0, 1): self.components_.T})]
 
-    def _publish(self, networks: list[Network]) -> None:
-        self.intercept_visible_, self.intercept_hidden_ = networks[0].biases
-        self.components_: Array = networks[0].couplings[0, 1].T
+    def _published(self, networks: list[Network]) -> Attributes:
+        return layer_attributes(networks[0])
 
-    def _transform(self, table: Table) -> Array:
-        encoding, matrix, dtype = self._encoding, table.values, table.float_type
+    def _transform(self, blocks: Blocks) -> Array:
+        encoding, matrix, dtype = self._encoding, blocks.table.values, blocks.table.float_type
         is_thin = sparse.issparse(matrix) and matrix.nnz < _DENSE_FROM * prod(matrix.shape)
         if not (is_thin and encoding.takes_as_is(matrix)):
-            return super()._transform(table)
+            return super()._transform(blocks)
         # Fold the encoding into the weights, so that the rows can stay sparse.
         network = self._networks()[0].astype(dtype)
         weights = network.coefs[0]
@@ -151,7 +152,7 @@ class RestrictedBoltzmannMachine(Undirected):
 
         def fill(rows: slice) -> None:
             field = matrix[rows] @ weights
-            ops.sigmoid(np.add(field, bias, field), means[rows])
+            network.units[1].mean(np.add(field, bias, field), means[rows])
 
-        self._each_block(fill, ops.blocks(*means.shape))
+        blocks.each(fill, ops.blocks(*means.shape))
         return means

@@ -4,32 +4,36 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skbm import _ops as ops
 from skbm._data.rows import Rows
-from skbm._estimators.classifying import Classifying, class_shares
+from skbm._estimators.base import Attributes
+from skbm._estimators.classifying import Classifying
 from skbm._estimators.dispatch import on_own_device
 from skbm._estimators.docs import shared_docs
-from skbm._estimators.given import checked, given_encoding
-from skbm._estimators.job import Job
-from skbm._estimators.parameters import POSITIVE, RULES, integer, one_of
-from skbm._estimators.plan import Plan
+from skbm._estimators.given import checked, given_encoding, layer_attributes
+from skbm._estimators.parameters import (
+    POSITIVE,
+    RULES,
+    Categories,
+    Data,
+    Seed,
+    VisibleUnits,
+    integer,
+    one_of,
+)
 from skbm._estimators.undirected import Undirected
+from skbm._inference.labelled import marginal_class_log_odds
 from skbm._inference.undirected import Machine
-from skbm._learn.labelled import Labelled, class_log_odds, hidden_field
-from skbm._learn.loop import RowSource
-from skbm._learn.objectives import Contrastive
-from skbm._learn.schedule import HeldOut
+from skbm._learn import recipes
+from skbm._learn.config import Options
 from skbm._model.network import Network, States
 from skbm._ops import Array
-from skbm.units import Bernoulli, Categorical, Units
+from skbm.units import Categorical
 
-#: Labelled rows fill at least this share of a batch, however few they are.
-_LEAST_LABELLED = 0.2
-_QUICK_DRAWS = 4
 _MISSING = "Missing cells (NaN) and unseen categories"
 
 
@@ -82,7 +86,6 @@ class RBMClassifier(Classifying, Undirected):
     array([[0., 1., 1.]])
     """
 
-    __module__ = "skbm"
     _rules: ClassVar = {
         **RULES,
         "n_components": integer(1),
@@ -90,17 +93,20 @@ class RBMClassifier(Classifying, Undirected):
         "objective": one_of("hybrid", "generative", "discriminative"),
         "generative_weight": POSITIVE,
     }
-
-    _usual_rates: ClassVar = {"whitened": 8.0, "sgd": 4.0, "adam": 0.01}
+    _recipe = recipes.labelled
 
     objective: str
-    generative_weight: float
+    components_: Array
+    class_components_: Array
+    intercept_visible_: Array
+    intercept_hidden_: Array
+    intercept_class_: Array
 
     def __init__(
         self,
         n_components: int = 256,
         *,
-        visible_units: Any = "auto",
+        visible_units: VisibleUnits = "auto",
         objective: str = "hybrid",
         generative_weight: float = 0.05,
         algorithm: str = "pcd",
@@ -120,7 +126,7 @@ class RBMClassifier(Classifying, Undirected):
         warm_start: bool = False,
         n_jobs: int | None = None,
         verbose: int = 0,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self._store(locals())
 
@@ -128,17 +134,17 @@ class RBMClassifier(Classifying, Undirected):
     @shared_docs
     def from_parameters(
         cls,
-        components: Any,
-        intercept_visible: Any,
-        intercept_hidden: Any,
-        class_components: Any,
-        intercept_class: Any,
+        components: ArrayLike,
+        intercept_visible: ArrayLike,
+        intercept_hidden: ArrayLike,
+        class_components: ArrayLike,
+        intercept_class: ArrayLike,
         *,
-        classes: Any = None,
-        visible_units: Any = "bernoulli",
-        categories: Any = None,
-        visible_location: Any = None,
-        visible_scale: Any = None,
+        classes: ArrayLike | None = None,
+        visible_units: VisibleUnits = "bernoulli",
+        categories: Categories | None = None,
+        visible_location: ArrayLike | None = None,
+        visible_scale: ArrayLike | None = None,
         **params: Any,
     ) -> Self:
         """Return a model with the given parameters, ready to use.
@@ -184,12 +190,12 @@ class RBMClassifier(Classifying, Undirected):
 
     def partial_fit(
         self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
+        X: Data,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
         *,
-        classes: Any = None,
-        X_unlabelled: Any = None,
+        classes: ArrayLike | None = None,
+        X_unlabelled: Data = None,
     ) -> Self:
         """Train for one pass over the rows, going on from any earlier call.
 
@@ -211,17 +217,32 @@ class RBMClassifier(Classifying, Undirected):
         self : object
             The updated estimator.
         """
-        labels = {"y": y, "classes": classes, "X_unlabelled": X_unlabelled}
-        return self._fit(X, sample_weight, partial=True, **labels)
+        labels = {"classes": classes, "X_unlabelled": X_unlabelled}
+        return self._fit(X, y, sample_weight, partial=True, **labels)
+
+    def _training_rows(
+        self,
+        X: Data,
+        y: ArrayLike | None,
+        sample_weight: ArrayLike | None,
+        options: Options,
+        **labels: Data,
+    ) -> tuple[Rows, Attributes]:
+        rows, known = super()._training_rows(X, y, sample_weight, options, **labels)
+        if rows.targets.min() < 0:
+            self._need_generative_term("Unlabelled rows")
+        if self.objective == "discriminative" and rows.has_missing():
+            self._need_generative_term(_MISSING)
+        return rows, known
 
     @on_own_device
     def sample(
         self,
         n_samples: int = 1,
         *,
-        y: Any = None,
-        given: Any = None,
-        random_state: Any = None,
+        y: ArrayLike | None = None,
+        given: Data = None,
+        random_state: Seed = None,
         n_burn_in: int | None = None,
     ) -> Any:
         """Draw new rows, of one class or of any.
@@ -256,7 +277,7 @@ class RBMClassifier(Classifying, Undirected):
             machine = replace(machine, network=network, means=means, anchors=anchors)
         return self._sample(machine, n_samples, given, random_state, n_burn_in)
 
-    def _generative_inference(self, dtype: Any = np.float64) -> Machine:
+    def _generative_inference(self, dtype: DTypeLike = np.float64) -> Machine:
         self._models_rows()
         return self._inference(dtype)
 
@@ -273,14 +294,10 @@ class RBMClassifier(Classifying, Undirected):
                 "learn. Use objective='hybrid'."
             )
 
-    def _class_log_odds(self, inference: Machine, values: Array, n_draws: Any = None) -> Array:
-        log_odds = class_log_odds(inference.network, hidden_field(inference.network, values))
-        incomplete = np.flatnonzero(np.isnan(values).any(axis=1))
-        if len(incomplete):
+    def _class_log_odds(self, inference: Machine, values: Array) -> Array:
+        if np.isnan(values).any():
             self._need_generative_term(_MISSING)
-            for rows, particles in inference.particles(values[incomplete], n_draws):
-                log_odds[incomplete[rows]] = np.log(particles.mean(2).clip(1e-30))
-        return log_odds
+        return marginal_class_log_odds(inference, values)
 
     def _hidden_means(self, inference: Machine, values: Array) -> States:
         if np.isnan(values).any():
@@ -290,93 +307,16 @@ class RBMClassifier(Classifying, Undirected):
             means[rows] = particles.mean(1)
         return [means]
 
-    def _hidden_layers(self) -> list[Units]:
-        return [Bernoulli(self.n_components), Categorical([len(self.classes_)])]
-
-    def _start_from_data(self, job: Job) -> None:
-        # The first chunk of a stream says little about how common each class is.
-        if job.partial:
-            return
-        network, shares = job.networks[0], class_shares(job.rows, len(self.classes_))
-        network.biases[2] += np.log(shares / job.means[2])
-        job.means[2] = shares.astype(np.float32)
-
-    def _term_weights(self) -> tuple[float, float]:
-        """Return the weights of the discriminative and the generative term."""
-        hybrid = (1.0, float(self.generative_weight))
-        return {"generative": (0.0, 1.0), "discriminative": (1.0, 0.0)}.get(self.objective, hybrid)
-
-    def _default_optimizer(self, job: Job) -> str:
-        # The labels' gradient fades as they are learned, and Adam's steps do not.
-        return super()._default_optimizer(job) if self.objective == "generative" else "adam"
-
-    def _usual_rate(self, job: Job, plan: Plan) -> float:
-        if self.objective == "generative":
-            return plan.automatic_rate(Undirected._usual_rates, job, self.n_components)
-        boldness = 1 if plan.optimizer == "adam" else max(1, 4 * self._term_weights()[1])
-        return super()._usual_rate(job, plan) / boldness
-
-    def _automatic_decay(self, job: Job) -> float:
-        return super()._automatic_decay(job) * max(self._term_weights()[1], 0.1)
-
-    def _objective(self, job: Job, plan: Plan) -> Contrastive:
-        if job.rows.targets.min() < 0:
-            self._need_generative_term("Unlabelled rows")
-        if self.objective == "discriminative" and job.rows.has_missing():
-            self._need_generative_term(_MISSING)
-        discriminative, generative = self._term_weights()
-        return Labelled(
-            *self._contrastive_arguments(job, plan),
-            discriminative=discriminative,
-            generative=generative,
-            oversampling=_oversampling(job.rows),
-        )
-
-    def _stream(self, job: Job, rows: Rows) -> RowSource:
-        boost = np.where(rows.targets[rows.index] < 0, 1, _oversampling(job.rows))
-        take = replace(rows, weights=rows.weights * boost).stream(job.rng.generator)
-
-        def labelled(n_rows: int) -> Array:
-            numbers = take(n_rows)
-            classes = rows.targets[numbers, None].astype(np.float32)
-            return np.concatenate([job.encoded(numbers), classes], axis=1)
-
-        return labelled
-
-    def _held_out(self, job: Job, n_rows: int) -> HeldOut:
-        training, held_out = job.rows.split(n_rows, job.rng.generator)
-        seen = training.subset(training.scorable).spread(min(n_rows, 200))
-        numbers = np.concatenate([held_out.spread(n_rows), seen])
-        visible, classes = job.encoded(numbers), job.rows.targets[numbers]
-
-        def score() -> tuple[Array, float, float]:
-            machine = self._training_machine(job)
-            log_odds = self._class_log_odds(machine, visible * job.gain, _QUICK_DRAWS)
-            scores = ops.log_softmax(log_odds)[np.arange(len(classes)), classes]
-            return scores[:n_rows], float(scores[n_rows:].mean()), 0.0
-
-        return HeldOut(self._stream(job, training), score)
-
-    def _aims_at_likelihood(self) -> bool:
-        return self.objective == "generative" and super()._aims_at_likelihood()
-
-    def _needs_balancing(self, job: Job, plan: Plan) -> bool:
-        # A move that suits p(row) would upset what the discriminative term has learned.
-        return self.objective == "generative" and super()._needs_balancing(job, plan)
-
     def _networks(self) -> list[Network]:
         biases = [self.intercept_visible_, self.intercept_hidden_, self.intercept_class_]
-        units = [self._encoding.units, Bernoulli(len(biases[1])), Categorical([len(biases[2])])]
+        units = [
+            self._encoding.units,
+            *self._hidden_layers(biases[1:2]),
+            Categorical([len(biases[2])]),
+        ]
         return [Network.stack(units, biases, [self.components_.T, self.class_components_])]
 
-    def _publish(self, networks: list[Network]) -> None:
-        self.intercept_visible_, self.intercept_hidden_, self.intercept_class_ = networks[0].biases
-        self.components_: Array = networks[0].coefs[0].T
-        self.class_components_: Array = networks[0].coefs[1]
-
-
-def _oversampling(rows: Rows) -> float:
-    """Return how many times too often the labelled rows must be dealt to fill their share."""
-    labelled = rows.weights[rows.targets[rows.index] >= 0].sum()
-    unlabelled = rows.weights.sum() - labelled
-    return max(1.0, float(unlabelled / labelled) * _LEAST_LABELLED / (1 - _LEAST_LABELLED))
+    def _published(self, networks: list[Network]) -> Attributes:
+        (network,) = networks
+        classes = {"class_components_": network.coefs[1], "intercept_class_": network.biases[2]}
+        return layer_attributes(network) | classes

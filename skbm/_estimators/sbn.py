@@ -1,36 +1,45 @@
 """The sigmoid belief network."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from skbm._estimators.base import Generative
+from skbm._data.encoding import Encoded
+from skbm._estimators.base import Attributes
 from skbm._estimators.dispatch import on_input_device
 from skbm._estimators.docs import shared_docs
+from skbm._estimators.generative import Generative
 from skbm._estimators.given import (
     checked,
     given_encoding,
     given_recognition,
     given_stack,
     n_components_of,
+    stack_attributes,
 )
-from skbm._estimators.job import Job
-from skbm._estimators.parameters import AUTO, FLAG, LAYER_SIZES, RULES, integer, one_of
-from skbm._estimators.plan import Plan
+from skbm._estimators.parameters import (
+    AUTO,
+    FLAG,
+    LAYER_SIZES,
+    RULES,
+    Categories,
+    Data,
+    Seed,
+    VisibleUnits,
+    check_lateral_width,
+    integer,
+    one_of,
+)
 from skbm._inference.directed import BeliefInference
-from skbm._learn.objectives import Objective
-from skbm._learn.wake_sleep import WakeSleep, fit_recognition
-from skbm._model.directed import BeliefNetwork, two_way
+from skbm._learn import init, recipes
+from skbm._learn.state import TrainState
+from skbm._learn.wake_sleep import fit_recognition
+from skbm._model.directed import BeliefNetwork
 from skbm._model.network import Network
 from skbm._ops import Array, Noise
-from skbm.units import Bernoulli, Units
-
-_QUICK_DRAWS = 50
-_INIT = 1.0
-_DECAY = 0.5
-_ACTIVE_UNITS = 10
-_CALIBRATION_STEPS = 10
-_PROTOTYPE_NORM, _ACTIVE_PROTOTYPES = 4.0, 2.0
+from skbm.units import Units
 
 
 class DescriptionLength(NamedTuple):
@@ -108,7 +117,6 @@ class SigmoidBeliefNetwork(Generative):
     (3, 1)
     """
 
-    __module__ = "skbm"
     _rules: ClassVar = {
         **RULES,
         "n_components": integer(0) | LAYER_SIZES,
@@ -117,21 +125,22 @@ class SigmoidBeliefNetwork(Generative):
         "n_gibbs_steps": integer(1),
         "n_mean_field_iter": integer(0) | AUTO,
     }
-    _usual_rates: ClassVar = {"whitened": 5.0, "sgd": 2.0, "adam": 0.04}
-    _momentum = 0.9
-    _burn_in = 10
+    _start, _recipe, _burn_in = init.belief_network, recipes.belief, 10
 
-    n_components: Any
+    n_components: int | tuple[int, ...]
     autoregressive: bool
-    algorithm: str
-    n_importance_samples: int
-    n_mean_field_iter: Any
+    n_mean_field_iter: int | str
+    coefs_: list[Array]
+    intercepts_: list[Array]
+    recognition_coefs_: list[Array]
+    recognition_intercepts_: list[Array]
+    autoregressive_coef_: Array | None
 
     def __init__(
         self,
         n_components: int | tuple[int, ...] = 300,
         *,
-        visible_units: Any = "auto",
+        visible_units: VisibleUnits = "auto",
         autoregressive: bool = False,
         algorithm: str = "rws",
         n_importance_samples: int = 10,
@@ -149,7 +158,7 @@ class SigmoidBeliefNetwork(Generative):
         warm_start: bool = False,
         n_jobs: int | None = None,
         verbose: int = 0,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self._store(locals())
 
@@ -157,16 +166,16 @@ class SigmoidBeliefNetwork(Generative):
     @shared_docs
     def from_parameters(
         cls,
-        coefs: Any,
-        intercepts: Any,
+        coefs: Sequence[ArrayLike],
+        intercepts: Sequence[ArrayLike],
         *,
-        recognition_coefs: Any = None,
-        recognition_intercepts: Any = None,
-        autoregressive_coef: Any = None,
-        visible_units: Any = "bernoulli",
-        categories: Any = None,
-        visible_location: Any = None,
-        visible_scale: Any = None,
+        recognition_coefs: Sequence[ArrayLike] | None = None,
+        recognition_intercepts: Sequence[ArrayLike] | None = None,
+        autoregressive_coef: ArrayLike | None = None,
+        visible_units: VisibleUnits = "bernoulli",
+        categories: Categories | None = None,
+        visible_location: ArrayLike | None = None,
+        visible_scale: ArrayLike | None = None,
         **params: Any,
     ) -> Self:
         """Return a model with the given parameters, ready to use.
@@ -212,12 +221,13 @@ class SigmoidBeliefNetwork(Generative):
         if recognition_coefs is None:
             working = BeliefNetwork(*(part.working_copy() for part in model._networks()))
             fit_recognition(working, model._means, rng)
-            model._publish([network.generative, working.recognition.astype(np.float64)])
+            networks = [network.generative, working.recognition.astype(np.float64)]
+            vars(model).update(model._published(networks))
         return model
 
     @on_input_device
     def description_length(
-        self, X: Any, *, return_parts: bool = False
+        self, X: Data, *, return_parts: bool = False
     ) -> Array | DescriptionLength:
         """Return the nats that it takes to code each row, with bits back.
 
@@ -237,110 +247,40 @@ class SigmoidBeliefNetwork(Generative):
         nats : ndarray of shape (n_samples,), or DescriptionLength
             The total, or a named tuple ``(visible, hidden, entropy)``.
         """
-        table, inference = self._table(X), self._inference()
+        blocks, inference = self._blocks(X), self._inference()
 
-        def compute(values: Array, _: Any) -> Array:
-            parts = inference.description_length(values)
-            parts[:, 0] -= self._encoding.log_jacobian(values)
+        def compute(block: Encoded) -> Array:
+            parts = inference.description_length(block.values)
+            parts[:, 0] -= self._encoding.log_jacobian(block.cells)
             return parts
 
-        parts = DescriptionLength(*self._map_rows(table, np.float64, (3,), compute, slow=True).T)
+        parts = DescriptionLength(*blocks.collect(compute, shape=(3,), slow=True).T)
         return parts if return_parts else parts.visible + parts.hidden - parts.entropy
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        if not self._hidden_sizes() and not self.autoregressive:
+        if self.n_components == 0 and not self.autoregressive:
             raise ValueError("n_components=0 needs autoregressive=True, or no column has parents.")
 
-    def _initial(self, units: Units, means: Array, rng: Noise) -> tuple[list[Network], list[Array]]:
-        layers = [units, *map(Bernoulli, self._hidden_sizes())]
-        all_means = [
-            means,
-            *(
-                np.full(hidden.width, np.clip(_ACTIVE_UNITS / hidden.width, 0.05, 0.5))
-                for hidden in layers[1:]
-            ),
-        ]
-        return two_way(Network.random(layers, all_means, _INIT, rng), all_means), all_means
-
-    def _start_from_data(self, job: Job) -> None:
-        """For real values, begin each first-layer unit as a rare cause of one row.
-
-        From random weights a few units explain all that they can, and the rest never wake.
-        """
-        if not job.is_mostly_continuous or not self._hidden_sizes():
-            return
-        (generative, recognition), means = job.networks, job.means[1]
-        rows = np.nan_to_num(job.spread(len(means)) - job.means[0]) * job.encoding.units.continuous
-        rows = rows[np.arange(len(means)) % len(rows)]
-        typical_norm = np.sqrt((rows**2).sum(axis=1).mean())
-        weights = rows.T * (_PROTOTYPE_NORM / max(typical_norm, _PROTOTYPE_NORM))
-        sparser = np.full_like(means, min(_ACTIVE_PROTOTYPES / len(means), 0.25))
-        field_for = generative.units[1].field_for
-        generative.biases[0] += generative.couplings[0, 1] @ (means - sparser) - weights @ sparser
-        for network in job.networks:
-            network.couplings[0, 1] += weights
-            network.biases[1] += field_for(sparser) - field_for(means)
-        job.means[1] = sparser
-        # Units that began at like rows would all fire at once, and add up to nonsense.
-        inputs = rows @ recognition.couplings[0, 1]
-        recognition.biases[1] -= inputs.max(axis=0) / 2
-        for _ in range(_CALIBRATION_STEPS):
-            activity = generative.units[1].mean(inputs + recognition.biases[1]).mean(axis=0)
-            recognition.biases[1] -= np.log((activity / sparser).clip(1))
-
-    def _default_optimizer(self, job: Job) -> str:
-        # Adam's equal steps would soon erase the prototypes that are seldom used.
-        return "whitened" if job.is_mostly_continuous else "adam"
-
-    def _lateral_layers(self, visible: Units) -> list[int]:
+    def _lateral_layers(self, layers: list[Units]) -> list[int]:
+        if self.autoregressive:
+            check_lateral_width(layers[0])
         return [0] if self.autoregressive else []
 
-    def _automatic_decay(self, job: Job) -> float:
-        return _DECAY * job.scarcity
-
-    def _objective(self, job: Job, plan: Plan) -> Objective:
-        return WakeSleep(
-            BeliefNetwork(*job.networks),
-            job.means,
-            self.algorithm,
-            self.n_importance_samples,
-            plan.n_gibbs_steps,
-            job.rng,
-        )
-
-    def _update_cost(self, job: Job, plan: Plan) -> float:
-        generative = job.networks[0]
-        n_weights = sum(coupling.size for coupling in generative.couplings.values())
-        n_draws = 2 if self.algorithm == "wake-sleep" else self.n_importance_samples
-        passes = n_draws + 5 + (200 * plan.n_gibbs_steps if self.algorithm == "gibbs" else 0)
-        row_cost = passes * n_weights + (n_draws + 5) * 200 * generative.width
-        return plan.batch_size * row_cost + 300 * n_weights
-
-    def _quick_scores(self, job: Job, visible: Array) -> tuple[Array, float]:
-        inference = self._inference_for(job.networks, job.means, job.gain)
-        return inference.rough_log_weights(visible, _QUICK_DRAWS), 0.0
-
-    def _inference_for(
-        self, networks: list[Network], means: list[Array], variance: Array
-    ) -> BeliefInference:
-        n_iter = None if self.n_mean_field_iter == "auto" else self.n_mean_field_iter
-        return BeliefInference(BeliefNetwork(*networks), means[0], n_iter, self._seed)
+    def _inference_for(self, state: TrainState, variance: Array) -> BeliefInference:
+        n_iter = None if self.n_mean_field_iter == "auto" else int(self.n_mean_field_iter)
+        return BeliefInference(BeliefNetwork(*state.networks), state.means[0], n_iter, state.seed)
 
     def _networks(self) -> list[Network]:
         biases = list(self.intercepts_)
-        units = [self._encoding.units, *(Bernoulli(len(bias)) for bias in biases[1:])]
+        units = [self._encoding.units, *self._hidden_layers(biases[1:])]
         generative = Network.stack(units, biases, self.coefs_)
         if self.autoregressive_coef_ is not None:
             generative.couplings[0, 0] = self.autoregressive_coef_.T
         upward = [biases[0], *self.recognition_intercepts_]
         return [generative, Network.stack(units, upward, self.recognition_coefs_)]
 
-    def _publish(self, networks: list[Network]) -> None:
-        generative, recognition = networks
-        self.coefs_: list[Array] = generative.coefs
-        self.intercepts_: list[Array] = generative.biases
-        self.recognition_coefs_: list[Array] = recognition.coefs
-        self.recognition_intercepts_: list[Array] = recognition.biases[1:]
-        parents = generative.couplings.get((0, 0))
-        self.autoregressive_coef_: Array | None = None if parents is None else parents.T
+    def _published(self, networks: list[Network]) -> Attributes:
+        parents = networks[0].couplings.get((0, 0))
+        autoregression = {"autoregressive_coef_": None if parents is None else parents.T}
+        return stack_attributes(*networks) | autoregression

@@ -10,6 +10,7 @@ from skbm._model.network import Network, Selection, States
 from skbm._model.sweep import sweep, update
 from skbm._ops import Array, Noise
 from skbm._ops.workers import Bar
+from skbm.units._base import Beta
 
 
 @dataclass
@@ -17,12 +18,12 @@ class Path:
     """Geometric averages of `network` (beta 1) and independent units (beta 0).
 
     The independent units have the fields `base_fields` and, where they are
-    continuous, the precision `base_precision`. Only the `free` units move.
+    continuous, the variance `base_variance`. Only the `free` units move.
     """
 
     network: Network
     base_fields: list[Array]
-    base_precision: Array
+    base_variance: Array
     free: Selection
 
     @classmethod
@@ -30,19 +31,19 @@ class Path:
         cls, network: Network, means: States, variance: Array, missing: Any = True
     ) -> "Path":
         """Start from independent units with these means and visible variances."""
-        precision = (1 / np.maximum(variance, 1)).astype(network.dtype)
-        layers = [network.units[0].with_precision(precision), *network.units[1:]]
+        variance = variance.astype(network.dtype)
+        layers = [network.units[0].annealed(0.0, variance), *network.units[1:]]
         fields = [
             # Shrinking keeps a mean that has rounded to one of the states finite.
             units.field_for(mean.astype(np.float64) * (1 - 2e-6) + 1e-6).astype(network.dtype)
             for units, mean in zip(layers, means, strict=True)
         ]
-        return cls(network, ops.put(fields), ops.put(precision), network.free(missing))
+        return cls(network, ops.put(fields), ops.put(variance), network.free(missing))
 
-    def at(self, beta: Any) -> Network:
+    def at(self, beta: Beta) -> Network:
         """Return the network at `beta`: a float, or an array that broadcasts to states."""
         network, rest = self.network, 1 - beta
-        visible = network.units[0].with_precision(beta + rest * self.base_precision)
+        visible = network.units[0].annealed(beta, self.base_variance)
         biases = [
             beta * bias + rest * base
             for bias, base in zip(network.biases, self.base_fields, strict=True)
@@ -51,7 +52,7 @@ class Path:
 
     @property
     def base(self) -> Network:
-        visible = self.network.units[0].with_precision(self.base_precision)
+        visible = self.network.units[0].annealed(0.0, self.base_variance)
         return Network([visible, *self.network.units[1:]], self.base_fields, {})
 
     def start(self, observed: Array, n_draws: int, rng: Noise) -> States:

@@ -10,8 +10,6 @@ from skbm import _ops as ops
 from skbm._inference.directed import BeliefInference
 from skbm._inference.particles import Particles
 from skbm._inference.undirected import Machine
-from skbm._learn.objectives import Contrastive, Gradient
-from skbm._learn.wake_sleep import WakeSleep
 from skbm._model.directed import BeliefNetwork, Draws
 from skbm._model.network import Network, States
 from skbm._model.sweep import sweep
@@ -83,22 +81,3 @@ class DeepBeliefInference(BeliefInference):
         last = self.top.sample(nothing, n_samples, rng, n_sweeps).astype(given.dtype)
         blocks = ops.blocks(n_samples, self.network.generative.width)
         return np.concatenate([self.network.descend_from(last[at], rng)[0] for at in blocks])
-
-
-class UpDown(WakeSleep):
-    """Wake-sleep in which the top machine learns from the wake draws, and starts the dreams."""
-
-    def __init__(
-        self, network: DeepBelief, means: States, top: Contrastive, n_draws: int, rng: Noise
-    ) -> None:
-        super().__init__(network, means, "rws" if n_draws > 1 else "wake-sleep", n_draws, 0, rng)
-        self.top = top
-        self.groups[len(network.units) - 1] = top.groups[0]
-
-    def _top_gradient(self, draws: Draws, as_independent: Gradient) -> Gradient:
-        chosen = self.rng.choose(draws.log_weights, 1)[:, 0]
-        (gradient,) = self.top.gradients(draws.states[-1][np.arange(len(chosen)), chosen], None)
-        return gradient._replace(group=as_independent.group)
-
-    def _dream(self, n_rows: int) -> States:
-        return self.network.descend_from(self.top.chains[0], self.rng)

@@ -29,7 +29,7 @@ class Ladder:
     def __init__(self, states: States, betas: Array) -> None:
         self.states, self.betas = states, betas
         self._rejections = np.zeros(len(betas) - 1)
-        self._n_steps = 0
+        self.n_steps = 0
 
     def step(self, path: Path, rng: Noise, n_sweeps: int = 1) -> None:
         """Sweep every rung, then offer swaps between neighbours."""
@@ -40,9 +40,9 @@ class Ladder:
         gain = np.asarray(gain)
         acceptance = np.exp((np.diff(self.betas)[:, None] * -np.diff(gain, axis=0)).clip(-60, 0))
         self._rejections += 1 - acceptance.mean(axis=1)
-        self._n_steps += 1
+        self.n_steps += 1
         accepted = rng.generator.random(acceptance.shape) < acceptance
-        accepted[self._n_steps % 2 :: 2] = False
+        accepted[self.n_steps % 2 :: 2] = False
         rung, chain = np.nonzero(accepted)
         for state in self.states:
             state[rung, chain], state[rung + 1, chain] = state[rung + 1, chain], state[rung, chain]
@@ -50,16 +50,16 @@ class Ladder:
     @property
     def barrier(self) -> float:
         """The summed rejection rates: how hard the ladder is to climb."""
-        return float(self._rejections.sum() / max(1, self._n_steps))
+        return float(self._rejections.sum() / max(1, self.n_steps))
 
     def respace(self, n_rungs: int) -> None:
         """Place `n_rungs` temperatures so that all neighbours reject equally often."""
-        climbed = np.concatenate([[0], np.cumsum(self._rejections / self._n_steps + 1e-3)])
+        climbed = np.concatenate([[0], np.cumsum(self._rejections / self.n_steps + 1e-3)])
         betas = np.interp(np.linspace(0, climbed[-1], n_rungs), climbed, self.betas)
         if n_rungs != len(self.betas):
             nearest = abs(betas[:, None] - self.betas).argmin(axis=1)
             self.states = [state[nearest] for state in self.states]
-        self.betas, self._rejections, self._n_steps = betas, np.zeros(n_rungs - 1), 0
+        self.betas, self._rejections, self.n_steps = betas, np.zeros(n_rungs - 1), 0
 
 
 def tempered_transition(path: Path, states: States, n_steps: int, rng: Noise) -> None:

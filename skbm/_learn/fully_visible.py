@@ -1,13 +1,20 @@
 """Deterministic fits of a network with no hidden units: the inverse Ising or Potts problem."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
+from sklearn.exceptions import ConvergenceWarning
 
 from skbm import _ops as ops
 from skbm._inference.exact import Enumeration
+from skbm._learn.config import TrainConfig
+from skbm._learn.data import TrainingData
+from skbm._learn.monitor import Monitor
+from skbm._learn.objectives import lateral_masks
+from skbm._learn.state import TrainState
 from skbm._model.directed import log_probability
 from skbm._model.network import Network
 from skbm._ops import Array
@@ -16,6 +23,42 @@ from skbm._ops import Array
 Batches = Callable[[], Iterable[tuple[Array, Array]]]
 #: Returns the objective at the network's parameters, and its bias and coupling gradients.
 Criterion = Callable[[], tuple[float, Array, Array]]
+_BATCH_CELLS, _KEPT_CELLS = 2**21, 2**25
+
+
+def fit_fully_visible(
+    state: TrainState, data: TrainingData, config: TrainConfig, monitor: Monitor
+) -> None:
+    """Maximise the exact likelihood or the pseudo-likelihood, in place."""
+    state.networks = [state.networks[0].astype(np.float64)]
+    (network,), width, is_exact = state.networks, data.units.width, config.algorithm == "exact"
+    dtype = np.float64 if is_exact or width <= 200 else np.float32
+
+    def encoded() -> Iterator[tuple[Array, Array]]:
+        for block, shares in data.rows.blocks(_BATCH_CELLS * len(data.encoding.columns) // width):
+            yield data.encoding.for_training(block).astype(dtype, copy=False), shares
+
+    kept = list(encoded()) if len(data.rows.index) * width <= _KEPT_CELLS else None
+    make, iterations = exact_likelihood if is_exact else pseudo_likelihood, count(1)
+    tolerance = 1e-14 if is_exact else 1e-10 if dtype is np.float64 else 1e-4
+    with monitor.run(config, state.history) as report:
+        converged = maximise(
+            network,
+            make(network, lambda: kept or encoded()),
+            lateral_masks(network, data, config.coupling_mask)[0, 0],
+            state.means[0],
+            data.variance(state.means[0]),
+            (config.weight_decay, config.l1_penalty),
+            {"maxiter": config.n_epochs, "ftol": tolerance, "gtol": 1e-7},
+            lambda _: report(next(iterations), np.nan, None),
+        )
+    if not converged:
+        warnings.warn(
+            f"L-BFGS stopped after {config.n_epochs} iterations without converging. Raise n_iter "
+            "or weight_decay.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
 
 
 def exact_likelihood(network: Network, batches: Batches) -> Criterion:
@@ -64,7 +107,7 @@ def maximise(
     means: Array,
     variance: Array,
     penalties: tuple[float, float],
-    options: dict[str, Any],
+    options: dict[str, float],
     callback: Callable[..., None],
 ) -> bool:
     """Maximise the criterion less L2 and L1 `penalties`, in place; return if it converged.

@@ -1,180 +1,200 @@
-"""The one training loop. It knows no model: it asks an objective for gradients."""
+"""A whole run: a falling rate, held-out checks, and a last stretch on every row."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from math import isfinite
-from typing import Any
 
 import numpy as np
 
-from skbm import _ops as ops
-from skbm._learn.objectives import Gradient, Objective
-from skbm._learn.optimizers import Optimizer
-from skbm._ops import Array, Noise
+from skbm._data.dask import ClusterRows
+from skbm._learn.config import TrainConfig
+from skbm._learn.data import Batch, TrainingData
+from skbm._learn.distributed import AveragingTrainer
+from skbm._learn.monitor import Monitor, Report
+from skbm._learn.objectives import Objective
+from skbm._learn.state import TrainState
+from skbm._learn.trainer import DivergenceError, Trainer
+from skbm._model.directed import log_probability
+from skbm._ops import Array
 
-#: Returns that many encoded float32 rows, with NaN for missing cells.
-RowSource = Callable[[int], Array]
-
-_GAIN_RATE = 0.1
+_FIRST_CHECK = 60
+_CHECK_SPACING = 1.45
+#: Share of the run after which the held-out rows join the others.
+_HELD_OUT_UNTIL = 0.8
+_PATIENCE = 2
+#: Before this many updates, scores swing too much to tell a collapse.
+_SETTLING = 500
+#: The length of the last stretch after an early stop, as a share of the updates so far.
+_COOL_DOWN = 0.3
+#: Checks score the mean of the parameters over about the last tenth of the rounds.
 _AVERAGE_SHARE = 10
+_FEW_UPDATES = 50
 
 
-class DivergenceError(ValueError):
-    """Training produced a model that is of no use."""
+def train(
+    objective_type: type[Objective],
+    state: TrainState,
+    data: TrainingData,
+    config: TrainConfig,
+    monitor: Monitor,
+) -> None:
+    """Change the state's parameters in place, to raise the objective on the data."""
+    objective = objective_type(state, data, config)
+    trainer = (AveragingTrainer if isinstance(data.rows, ClusterRows) else Trainer)(objective)
+    start = trainer.snapshot() if config.n_updates < _FEW_UPDATES and not config.partial else None
+    with monitor.run(config, state.history) as report:
+        run, share = _Run(trainer, report), config.steps.stream_share
+        if share is not None:
+            run.stretch(data, config.n_updates, share, share)
+        elif config.n_held_out:
+            run.with_early_stopping(data)
+        else:
+            run.stretch(data, config.n_updates, 1, 0)
+    trainer.check_finite()
+    objective.finish()
+    if not config.partial:
+        _refuse_dead_features(objective)
+    if config.checks_likelihood:
+        _refuse_poor_likelihood(trainer, start)
 
 
 @dataclass
-class Settings:
-    """What the training loop needs to know."""
+class _Check:
+    scores: Array
+    training_score: float
+    stderr: float
+    n_updates: int
+    parameters: list[Array]
 
-    optimizer: str
-    momentum: float
-    rate: float
-    batch_size: int
-    weight_decay: float
-    l1_penalty: float
-    #: The mean activity that hidden units are pulled toward, and how hard.
-    sparsity: tuple[float, float] | None
-    sparse_layers: range
-    #: The share of the rate that whitened steps may use at most.
-    ceiling: float = 1.0
+    def is_clearly_below(self, other: "_Check") -> bool:
+        loss = other.scores - self.scores
+        variance = loss.var() / len(loss) + self.stderr**2 + other.stderr**2
+        return bool(loss.mean() > np.sqrt(variance))
+
+    def has_collapsed_from(self, other: "_Check") -> bool:
+        loss = other.scores.mean() - self.scores.mean()
+        return bool(loss > 2 + 0.1 * abs(other.scores.mean()) + 2 * (self.stderr + other.stderr))
 
 
-class Trainer:
-    """Runs updates in short rounds, and does the slower upkeep once a round.
+class _Validation:
+    """Held-out rows, with some training rows to tell overfitting from a poor rate."""
 
-    Continuous visible units have variance 1. Their real variance is learned as a
-    `gain` on the data, which stays at or below `most_gain`.
-    """
+    def __init__(self, objective: Objective) -> None:
+        self._objective, data, rng = objective, objective.data, objective.rng
+        n_rows = objective.config.n_held_out
+        kept, held_out = data.rows.split(n_rows, rng.generator)
+        self.training = data.on(kept, rng)
+        seen = kept if kept.targets is None else kept.subset(kept.scorable)
+        parts = [data.on(held_out, rng), data.on(seen, rng)]
+        numbers = parts[0].typical_rows(n_rows), parts[1].typical_rows(min(n_rows, 200))
+        self._parts = list(zip(parts, numbers, strict=True))
+        self._values = np.concatenate([np.asarray(part.encoded(at)) for part, at in self._parts])
+        self._labels = None if kept.targets is None else kept.targets[np.concatenate(numbers)]
 
-    def __init__(
-        self,
-        objective: Objective,
-        settings: Settings,
-        gain: Array,
-        most_gain: Array,
-        continuous: Array,
-        memory: dict[Any, Any],
-        rng: Noise,
-    ) -> None:
-        self.objective, self.settings = objective, settings
-        self._optimizers = [
-            Optimizer(
-                group,
-                settings.optimizer,
-                settings.momentum,
-                memory.setdefault(f"{settings.optimizer} {index}", {}),
-                rng,
-            )
-            for index, group in enumerate(objective.groups)
-        ]
-        for optimizer in self._optimizers:
-            optimizer.ceiling = settings.ceiling
-        self.gain = gain
-        self._continuous = continuous if continuous.any() else None
-        self._most_gain = most_gain.astype(np.float32)
-        self._parameters = [self.gain] + [
-            array
-            for group in objective.groups
-            for array in (*group.biases.values(), *group.couplings.values())
-        ]
+    def scores(self) -> tuple[Array, float, float]:
+        """Return each held-out row's score, the training rows' mean, and their shared error."""
+        batch = Batch.of(self.training.units.statistics(self._values), self._labels)
+        jacobians = [part.log_jacobian(at) for part, at in self._parts]
+        scores, stderr = self._objective.held_out_scores(batch, np.concatenate(jacobians))
+        n_unseen = len(jacobians[0])
+        return scores[:n_unseen], float(scores[n_unseen:].mean()), stderr
+
+
+class _Run:
+    """Counts updates across the stretches of one run, and keeps a running average."""
+
+    def __init__(self, trainer: Trainer, report: Report) -> None:
+        self._trainer, self._report, self._config = trainer, report, trainer.objective.config
+        self._data: TrainingData | None = None
+        self._n_updates = self._n_averaged = 0
         self._average: list[Array] = []
-        self._n_averaged = 0
-        self._started = False
+        #: The share of the step that is left after collapses.
+        self._backoff = 1.0
 
-    def round_length(self, n_updates: int) -> int:
-        """Return how many updates share one round of upkeep, in a run of `n_updates`."""
-        batch_size = self.settings.batch_size
-        within_memory = 2**22 // (batch_size * len(self.gain))
-        return max(1, min(max(8, 640 // batch_size), within_memory, n_updates // 12))
+    def stretch(
+        self, data: TrainingData, n_updates: int, first: float, last: float, average: bool = False
+    ) -> None:
+        """Train while the step moves in a straight line between two shares of its peak."""
+        trainer = self._trainer
+        if data is not self._data:
+            self._data = data
+            trainer.use(data)
+        length = trainer.round_length(max(n_updates, self._n_updates))
+        for start in range(0, n_updates, length):
+            size = min(length, n_updates - start)
+            share = self._backoff * (first + (last - first) * (start + size / 2) / n_updates)
+            trainer.run_round(size, share)
+            if average:
+                self._update_average()
+            self._n_updates += size
+            self._report(self._n_updates, share, None)
 
-    def run_round(self, take: RowSource, n_updates: int, rate_share: float) -> None:
-        """Make `n_updates` updates at a share of the full rate."""
-        settings, optimizers, n_updates = self.settings, self._optimizers, int(n_updates)
-        # A NumPy float64 here would promote every product that it touches.
-        rate = float(settings.rate * rate_share)
-        rows = ops.put(take(n_updates * settings.batch_size))
-        if self._continuous is not None:
-            # Any columns beyond the units hold labels.
-            rows[:, : len(self.gain)] *= self.gain
-        has_missing = np.isnan(rows.min())
-        for batch in rows.reshape(n_updates, settings.batch_size, -1):
-            missing = np.isnan(batch) if has_missing else None
-            gradients = self.objective.gradients(batch, missing)
-            if not self._started:
-                self._observe(gradients)
-            for group, factors, weights in gradients:
-                optimizers[group].step(factors, weights, rate)
-        self._observe(gradients)
-        if settings.weight_decay or settings.l1_penalty:
-            for optimizer in optimizers:
-                optimizer.penalise(settings.weight_decay, settings.l1_penalty, rate * n_updates)
-        if settings.sparsity is not None:
-            target, strength = settings.sparsity
-            self._pull_means(target, strength * rate_share)
-        if self._continuous is not None and self.objective.is_generative:
-            self._learn_gain(gradients, rate_share)
-
-    def _observe(self, gradients: Sequence[Gradient]) -> None:
-        self._started = True
-        self.check_finite()
-        first_of_each = {gradient.group: gradient for gradient in reversed(gradients)}
-        for group, factors, weights in first_of_each.values():
-            # Data rows only: damping the way to a stuck chain would keep it stuck.
-            n_data = np.count_nonzero(weights > 0)
-            self._optimizers[group].observe([factor[:n_data] for factor in factors])
-
-    def check_finite(self) -> None:
-        """Raise if training has blown up. Centring passes any overflow on to the biases."""
-        if not all(isfinite(array.dot(array)) for array in self._parameters if array.ndim == 1):
-            raise DivergenceError("the parameters are no longer finite")
-
-    def _pull_means(self, target: float, strength: float) -> None:
-        """Move each hidden bias so that its unit's mean activity nears the target."""
-        optimizer = self._optimizers[0]
-        for layer in self.settings.sparse_layers:
-            optimizer.group.biases[layer] += strength * (target - optimizer.centres[layer])
-
-    def _learn_gain(self, gradients: Sequence[Gradient], rate_share: float) -> None:
-        """Take a damped Newton step in the log of each continuous column's gain."""
-        values, slopes, weights = self.objective.visible_slopes(gradients)
-        present = weights.sum()
-        if np.isnan(values.min()):
-            present, values = weights @ (values == values), np.nan_to_num(values)
-        slope = present + weights @ (values * slopes)
-        curvature = present + weights @ (values * values) + 0.5
-        step = (_GAIN_RATE * rate_share * slope / curvature).clip(-0.05, 0.05)
-        np.minimum(self.gain * np.exp(step * self._continuous), self._most_gain, out=self.gain)
-
-    def snapshot(self) -> list[Array]:
-        return [array.copy() for array in self._parameters]
-
-    def restore(self, snapshot: list[Array]) -> None:
-        for array, saved in zip(self._parameters, snapshot, strict=True):
-            array[...] = saved
-
-    def average(self) -> None:
-        """Fold the parameters into a mean over about the last tenth of the rounds."""
+    def _update_average(self) -> None:
         self._n_averaged += 1
+        current = self._trainer.snapshot()
         if self._n_averaged == 1:
-            self._average = self.snapshot()
+            self._average = current
         share = _AVERAGE_SHARE / (_AVERAGE_SHARE + self._n_averaged)
-        for mean, array in zip(self._average, self._parameters, strict=True):
+        for mean, array in zip(self._average, current, strict=True):
             mean += share * (array - mean)
 
-    def forget_average(self) -> None:
-        self._n_averaged = 0
+    def with_early_stopping(self, data: TrainingData) -> None:
+        trainer, n_updates = self._trainer, self._config.n_updates
+        validation, last_check = _Validation(trainer.objective), int(_HELD_OUT_UNTIL * n_updates)
+        best, n_overfit, overfits = None, 0, False
+        while self._n_updates < last_check and n_overfit < _PATIENCE:
+            done = self._n_updates
+            until = min(max(_FIRST_CHECK, int(_CHECK_SPACING * done)), last_check)
+            share = 1 - until / n_updates
+            self.stretch(validation.training, until - done, 1 - done / n_updates, share, True)
+            # The average is what the model would be like if the rate fell to zero now.
+            with trainer.holding(self._average):
+                check = _Check(*validation.scores(), until, trainer.snapshot())
+            self._report(until, self._backoff * share, float(check.scores.mean()))
+            if best is None or check.scores.mean() > best.scores.mean():
+                best, n_overfit = check, 0
+            # If the training rows score lower too, the rate is to blame.
+            overfits = check.is_clearly_below(best) and check.training_score > best.training_score
+            n_overfit += overfits
+            if not overfits and best.n_updates > _SETTLING and check.has_collapsed_from(best):
+                trainer.restore(best.parameters)
+                # The best check may have been flattered, and must not halve the rate again.
+                best, self._n_averaged, self._backoff = None, 0, self._backoff / 2
+        left = n_updates - self._n_updates
+        if best is None or not overfits:
+            self.stretch(data, left, left / n_updates, 0)
+        else:
+            trainer.restore(best.parameters)
+            share = self._config.steps.cool_down_share * (1 - best.n_updates / n_updates)
+            self.stretch(data, min(left, int(_COOL_DOWN * best.n_updates) + 1), share, 0)
 
-    def averaged(self) -> AbstractContextManager[None]:
-        return self.holding(self._average)
 
-    @contextmanager
-    def holding(self, snapshot: list[Array]) -> Iterator[None]:
-        """Put other parameters in place for a while."""
-        current = self.snapshot()
-        self.restore(snapshot)
-        try:
-            yield
-        finally:
-            self.restore(current)
+def _refuse_dead_features(objective: Objective) -> None:
+    visible = objective.data.sample
+    for hidden in objective.features(visible)[:1]:
+        stuck = (hidden.max(axis=0) < 1e-4) | (abs(hidden - 1).max(axis=0) < 1e-4)
+        if not np.isfinite(hidden).all() or (stuck.all() and (visible[1:] > visible[0]).any()):
+            raise DivergenceError("the hidden units are stuck on or off for every row")
+
+
+def _refuse_poor_likelihood(trainer: Trainer, start: list[Array] | None) -> None:
+    """A high rate can ruin a model while every number in it stays finite."""
+    objective = trainer.objective
+    data, units, means = objective.data, objective.data.units, objective.state.means[0]
+
+    def gain_over_independence() -> tuple[float, float]:
+        sample = data.sample
+        independent = units.annealed(0.0, data.variance(means))
+        field = independent.field_for(units.smoothed(means, 1000))
+        baseline = log_probability(independent, field, np.nan_to_num(sample), np.isnan(sample))
+        score = objective.log_likelihoods(sample)[0].mean()
+        return float(score - baseline.mean()), 0.1 * abs(float(baseline.mean()))
+
+    gain, slack = gain_over_independence()
+    if gain >= -1 - slack:
+        return
+    if start is not None:
+        # A few updates may not undo a poor random start, but must not make it worse.
+        with trainer.holding(start):
+            before = gain_over_independence()[0]
+        if gain > 1.1 * before - slack:
+            return
+    raise DivergenceError(f"the model is {-gain:.3g} nats a row worse than independent units")

@@ -1,20 +1,17 @@
 """Centred gradient ascent, plain, whitened or with Adam's step sizes."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from skbm import _ops as ops
+from skbm._learn.config import Steps
+from skbm._learn.state import OptimizerState
 from skbm._model.network import Pair
 from skbm._ops import Array, Noise
 
 _RANK = 32
 _FLOOR = 0.25
-_BIAS_GAIN = 0.5
-#: Lateral couplings freeze chains more readily than the others, so they move more slowly.
-_LATERAL_GAIN = 0.25
-_QUIET = 12.0
 _ADAM_MEMORY, _ADAM_EPSILON = 0.99, 1e-5
 
 
@@ -30,12 +27,12 @@ class Group:
     biases: dict[int, Array]
     couplings: dict[Pair, Array]
     centres: dict[int, Array]
-    spans: dict[int, Any]
+    spans: dict[int, float | Array]
     masks: dict[Pair, Array] = field(default_factory=dict)
 
 
 class Optimizer:
-    """Steps one group. All that it learns lives in `memory`, as plain arrays.
+    """Steps one group.
 
     Centring (Montavon and Müller 2012) takes each step as if the states had zero mean.
     Whitening also damps the few directions in which they vary most. Those set the
@@ -43,15 +40,13 @@ class Optimizer:
     """
 
     def __init__(
-        self, group: Group, method: str, momentum: float, memory: dict[Any, Any], rng: Noise
+        self, group: Group, method: str, steps: Steps, state: OptimizerState, rng: Noise
     ) -> None:
-        self.group, self.memory = group, memory
-        self._rng, self._momentum = rng, momentum
+        self.group, self._steps, self._state, self._rng = group, steps, state, rng
         self._whitens, self._adapts = method == "whitened", method == "adam"
-        self.centres: dict[int, Array] = memory.setdefault(
-            "centres",
-            {at: ops.put(centre.astype(np.float32)) for at, centre in group.centres.items()},
-        )
+        for at, centre in group.centres.items():
+            state.centres.setdefault(at, ops.put(centre.astype(np.float32)))
+        self.centres = state.centres
         self._inverse_spans = {
             at: np.asarray(1 / span, np.float32)
             for at, span in group.spans.items()
@@ -66,11 +61,9 @@ class Optimizer:
             for pair, coupling in group.couplings.items()
             if pair not in self._dense
         ]
-        self._low_rank: dict[int, tuple[Array, Array]] = memory.setdefault("dampers", {})
+        self._low_rank = state.low_rank
         self._preconditioned = {*self._inverse_spans, *(self.centres if self._whitens else ())}
         self._clipping = 1.0
-        #: The most of the rate that whitened steps may use.
-        self.ceiling = 1.0
 
     def step(self, factors: list[Array], weights: Array, rate: float) -> None:
         """Move the parameters along the gradient that `factors` and `weights` describe."""
@@ -91,7 +84,9 @@ class Optimizer:
             factors[at] = self._precondition(at, factors[at])
         weights = weights * rate
         # Each bias moves by its own gradient, less what keeps its field at the centres in place.
-        shares = dict.fromkeys(biases, weights * _BIAS_GAIN if self._whitens else weights)
+        shares = dict.fromkeys(
+            biases, weights * self._steps.bias_share if self._whitens else weights
+        )
         for left, right, coupling, scratch in self._factored:
             weighted = factors[right] * weights[:, None]
             coupling += ops.matmul(factors[left].T, weighted, scratch)
@@ -104,7 +99,7 @@ class Optimizer:
 
     def observe(self, factors: list[Array]) -> None:
         """Follow the mean of each state factor, and its leading directions."""
-        share, spreads = min(0.2, len(factors[0]) / 200), []
+        share, variances = min(0.2, len(factors[0]) / 200), []
         for at, factor in enumerate(factors):
             if at in self.centres:
                 self.centres[at] += share * (factor.mean(axis=0) - self.centres[at])
@@ -112,11 +107,13 @@ class Optimizer:
                 if self._whitens:
                     self._track(at, factor * self._inverse_spans.get(at, 1), share)
             if self._whitens:
-                spreads.append(np.vdot(factor, self._precondition(at, factor)) / len(factor))
-        if spreads:
+                variances.append(np.vdot(factor, self._precondition(at, factor)) / len(factor))
+        if variances:
             # The noise of a step grows with the variance that whitening leaves on both sides.
-            noise = max((spreads[i] * spreads[j] for i, j in self.group.couplings), default=0)
-            self._clipping = min(self.ceiling, _QUIET / max(float(noise), 1) ** 0.5)
+            noise = max((variances[i] * variances[j] for i, j in self.group.couplings), default=0)
+            self._clipping = min(
+                self._steps.ceiling, self._steps.noise_limit / max(float(noise), 1) ** 0.5
+            )
 
     def penalise(self, l2: float, l1: float, rate: float) -> None:
         """Shrink the couplings, at a `rate` that covers every step since the last call."""
@@ -163,7 +160,7 @@ class Optimizer:
                     gradient *= self._inverse_spans[at].reshape(shape)
         if left == right:
             gradient = gradient + gradient.T
-            gradient *= _LATERAL_GAIN / 2
+            gradient *= self._steps.lateral_share / 2
         return gradient if mask is None else np.multiply(gradient, mask, gradient)
 
     def _move(self, pair: Pair, change: Array) -> None:
@@ -175,18 +172,18 @@ class Optimizer:
             if at == other:
                 break
 
-    def _adam(self, key: Any, gradient: Array, learn: bool = True) -> Array:
-        count, mean, square = self.memory.get(f"adam {key}") or (
+    def _adam(self, key: int | Pair, gradient: Array, learn: bool = True) -> Array:
+        count, mean, square = self._state.moments.get(str(key)) or (
             0,
             np.zeros_like(gradient),
             np.zeros_like(gradient),
         )
         if learn:
             count += 1
-            self.memory[f"adam {key}"] = (count, mean, square)
+            self._state.moments[str(key)] = (count, mean, square)
             # Means over all steps so far, until there are enough for the running ones.
             _blend(square, gradient * gradient, max(1 / count, 1 - _ADAM_MEMORY))
-            _blend(mean, gradient, max(1 / count, 1 - self._momentum))
+            _blend(mean, gradient, max(1 / count, 1 - self._steps.momentum))
         scale = np.sqrt(square)
         scale += _ADAM_EPSILON
         return np.divide(mean if learn else gradient, scale, scale)
@@ -194,7 +191,7 @@ class Optimizer:
     def _track(self, at: int, centred: Array, share: float) -> None:
         """Take one step of subspace iteration on the running covariance."""
         if at in self._low_rank:
-            basis, sketch, shares = self._low_rank[at][0], self.memory[f"sketch {at}"], [share]
+            basis, sketch, shares = self._low_rank[at][0], self._state.sketches[at], [share]
         else:
             width = centred.shape[1]
             basis = np.linalg.qr(self._rng.normal((width, min(width, _RANK))))[0]
@@ -207,7 +204,7 @@ class Optimizer:
             variances = np.sqrt(squares.clip(1e-8)).astype(np.float32)
             sketch = (exact @ rotation).astype(np.float32)
             basis = sketch / variances
-        self.memory[f"sketch {at}"] = sketch
+        self._state.sketches[at] = sketch
         floor = max(_FLOOR, variances[0]) if len(variances) == _RANK else _FLOOR
         damping = np.ascontiguousarray((basis * (variances / (variances + floor))).T)
         self._low_rank[at] = ops.put((basis, damping))

@@ -5,15 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from skbm import _ops as ops
+from skbm._inference.directed import BeliefInference
+from skbm._learn.config import Steps, TrainConfig
+from skbm._learn.data import Batch, TrainingData
 from skbm._learn.objectives import Gradient, Objective
 from skbm._learn.optimizers import Group, Optimizer
+from skbm._learn.state import OptimizerState, TrainState
 from skbm._model.directed import BeliefNetwork, Draws
 from skbm._model.network import States
+from skbm._model.sweep import update
 from skbm._ops import Array, Noise
+from skbm.units import Evidence
 
 #: Draws lighter than this are dropped at random, which saves most of the backward pass.
 _LIGHT = 0.1
 _SLEEP_UPDATES = 500
+_QUICK_DRAWS = 50
 
 
 class WakeSleep(Objective):
@@ -23,19 +30,11 @@ class WakeSleep(Objective):
     the lower layer, factor 1 the upper, and whichever is predicted enters as a residual.
     """
 
-    def __init__(
-        self,
-        network: BeliefNetwork,
-        means: States,
-        algorithm: str,
-        n_draws: int,
-        n_gibbs_steps: int,
-        rng: Noise,
-    ) -> None:
-        self.network, self.means, self.algorithm = network, means, algorithm
-        self.n_draws = 1 if algorithm == "wake-sleep" else n_draws
-        self.n_gibbs_steps, self.rng = n_gibbs_steps, rng
-        generative, recognition, units = network.generative, network.recognition, network.units
+    def __init__(self, state: TrainState, data: TrainingData, config: TrainConfig) -> None:
+        super().__init__(state, data, config)
+        network = self.network = self._network()
+        self.algorithm, self.n_draws = config.algorithm, config.n_importance_samples
+        generative, units, means = network.generative, network.units, state.means
         self.groups = []
         for layer in generative.layers:
             group = Group({0: generative.biases[layer]}, {}, {}, {0: units[layer].span})
@@ -48,23 +47,18 @@ class WakeSleep(Objective):
                 group.masks[at, 0] = np.triu(units[0].variables[:, None] != units[0].variables)
                 group.centres[at], group.spans[at] = means[0], units[0].span
             self.groups.append(group)
-        self.groups += [
-            Group(
-                {1: recognition.biases[layer]},
-                {(0, 1): recognition.couplings[layer - 1, layer]},
-                {0: means[layer - 1]},
-                {0: units[layer - 1].span, 1: 1.0},
-            )
-            for layer in generative.layers[1:]
-        ]
-        self._observed: Array | None = None
+        self.groups += _recognition_groups(network, means)
 
-    def gradients(self, batch: Array, missing: Array | None) -> Sequence[Gradient]:
-        network, n_rows = self.network, len(batch)
+    def _network(self) -> BeliefNetwork:
+        return BeliefNetwork(*self.state.networks)
+
+    def gradients(self, batch: Batch) -> Sequence[Gradient]:
+        network, (visible, missing, _) = self.network, batch
+        n_rows = len(visible)
         if missing is not None:
-            batch = network.guessed(batch, self.means[0], n_passes=1)
+            visible = network.guessed(visible, self.state.means[0], n_passes=1)
         nothing_to_draw = len(network.units) == 1 and missing is None
-        draws = network.propose(batch, missing, 1 if nothing_to_draw else self.n_draws, self.rng)
+        draws = network.propose(visible, missing, 1 if nothing_to_draw else self.n_draws, self.rng)
         rows, chosen, weights = self._thin(draws)
 
         def picked(array: Array) -> Array:
@@ -75,9 +69,8 @@ class WakeSleep(Objective):
         states = [picked(state) for state in draws.states]
         # Autoregressive missing cells were drawn; any others sum out.
         summed = None if missing is None or network.autoregression is not None else missing[rows]
-        self._observed = None if missing is None else ~missing[rows]
         if self.algorithm == "gibbs":
-            for _ in range(self.n_gibbs_steps):
+            for _ in range(self.config.n_gibbs_steps):
                 network.gibbs_sweep(states, summed, self.rng)
             fields = network.generative_fields(states)
         else:
@@ -85,9 +78,14 @@ class WakeSleep(Objective):
         weights /= n_rows
         gradients = self._wake(states, fields, summed, weights)
         gradients[-1] = self._top_gradient(draws, gradients[-1])
-        self._visible, self._visible_field = states[0], fields[0]
+        self._latest = (
+            states[0],
+            fields[0],
+            None if missing is None else missing[rows],
+            gradients[0],
+        )
         if self.algorithm != "rws":
-            return gradients + self.sleep(self._dream(n_rows))
+            return gradients + _sleep(network, self._dream(n_rows))
         for layer, field in enumerate(draws.recognition_fields, start=1):
             below, residual = states[layer - 1], states[layer] - ops.sigmoid(picked(field))
             layer_weights = weights
@@ -95,10 +93,10 @@ class WakeSleep(Objective):
                 # A row's draws share their input, so their residuals can be added first.
                 totals = np.zeros((n_rows, len(rows)), np.float32)
                 totals[rows, np.arange(len(rows))] = weights * n_rows
-                below, residual = batch, totals @ residual
+                below, residual = visible, totals @ residual
                 layer_weights = np.full(n_rows, 1 / n_rows, np.float32)
             gradients.append(Gradient(len(gradients), [below, residual], layer_weights))
-        return gradients + self.sleep(self._dream(n_rows))
+        return gradients + _sleep(network, self._dream(n_rows))
 
     def _top_gradient(self, draws: Draws, as_independent: Gradient) -> Gradient:
         """Return the gradient of the last layer's prior."""
@@ -131,27 +129,49 @@ class WakeSleep(Objective):
             gradients.append(Gradient(layer, factors, weights))
         return gradients
 
-    def sleep(self, states: States) -> list[Gradient]:
-        """Return the recognition gradients from rows that the model dreams."""
-        network = self.network
-        weights = np.full(len(states[0]), 1 / len(states[0]), np.float32)
-        gradients = []
-        for layer in network.generative.layers[1:]:
-            residual = states[layer] - ops.sigmoid(
-                network.recognition_field(layer, states[layer - 1])
-            )
-            group = len(states) + layer - 1
-            gradients.append(Gradient(group, [states[layer - 1], residual], weights))
-        return gradients
-
-    def visible_slopes(self, gradients: Sequence[Gradient]) -> tuple[Array, Array, Array]:
-        network, values = self.network, self._visible
-        slopes = self._visible_field + network.units[0].log_base_slope(values)
+    def evidence(self) -> Evidence:
+        (states, field, missing, gradient), network = self._latest, self.network
+        model = np.empty_like(states)
+        update(network.units[0], np.broadcast_to(field, states.shape), model, True, Noise(0))
+        if missing is not None and network.autoregression is None:
+            states = np.where(missing, model, states)
         if network.autoregression is not None:
-            slopes += gradients[0].factors[0] @ network.autoregression.T
-        if self._observed is not None:
-            values = np.where(self._observed, values, np.nan)
-        return values, slopes, gradients[0].weights
+            field = field + gradient.factors[0] @ network.autoregression.T
+        observed = np.ones(states.shape, np.float32) if missing is None else ~missing
+        field, weights = np.broadcast_to(field, states.shape), gradient.weights
+        return Evidence(states, weights, observed.astype(np.float32), field, model, weights)
+
+    def log_likelihoods(self, visible: Array) -> tuple[Array, float]:
+        return self._inference().rough_log_weights(visible, _QUICK_DRAWS), 0.0
+
+    def features(self, visible: Array) -> States:
+        return self._inference().hidden_means(visible)
+
+    def _inference(self) -> BeliefInference:
+        return BeliefInference(self.network, self.state.means[0], 0, self.state.seed)
+
+
+def _recognition_groups(network: BeliefNetwork, means: States) -> list[Group]:
+    recognition = network.recognition
+    return [
+        Group(
+            {1: recognition.biases[layer]},
+            {(0, 1): recognition.couplings[layer - 1, layer]},
+            {0: means[layer - 1]},
+            {0: network.units[layer - 1].span, 1: 1.0},
+        )
+        for layer in network.generative.layers[1:]
+    ]
+
+
+def _sleep(network: BeliefNetwork, dreams: States) -> list[Gradient]:
+    """Return the recognition gradients from states that the model has drawn."""
+    weights = np.full(len(dreams[0]), 1 / len(dreams[0]), np.float32)
+    gradients = []
+    for layer in network.generative.layers[1:]:
+        residual = dreams[layer] - ops.sigmoid(network.recognition_field(layer, dreams[layer - 1]))
+        gradients.append(Gradient(len(dreams) + layer - 1, [dreams[layer - 1], residual], weights))
+    return gradients
 
 
 def fit_recognition(
@@ -161,12 +181,14 @@ def fit_recognition(
 
     `last` holds draws of the last layer, if its units are not independent.
     """
-    objective = WakeSleep(network, means, "wake-sleep", 1, 0, rng)
-    optimizers = [Optimizer(group, "adam", 0.9, {}, rng) for group in objective.groups]
+    optimizers = [
+        Optimizer(group, "adam", Steps(0.0, momentum=0.9), OptimizerState(), rng)
+        for group in _recognition_groups(network, means)
+    ]
     for rate in np.linspace(0.05, 0, _SLEEP_UPDATES).tolist():
         if last is None:
             dreams = network.dream(100, rng)
         else:
             dreams = network.descend_from(rng.generator.choice(last, 100), rng)
-        for group, factors, weights in objective.sleep(dreams):
-            optimizers[group].step(factors, weights, rate)
+        for optimizer, gradient in zip(optimizers, _sleep(network, dreams), strict=True):
+            optimizer.step(gradient.factors, gradient.weights, rate)

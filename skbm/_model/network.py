@@ -73,11 +73,14 @@ class Network:
         )
 
     def working_copy(self) -> "Network":
-        """Return a float32 copy to train."""
+        """Return a float32 copy to train, on the current device."""
         return Network(
             self.units,
-            [bias.astype(np.float32) for bias in self.biases],
-            {pair: array.astype(np.float32, order="C") for pair, array in self.couplings.items()},
+            [ops.put(bias).astype(np.float32) for bias in self.biases],
+            {
+                pair: ops.put(array).astype(np.float32, order="C")
+                for pair, array in self.couplings.items()
+            },
         )
 
     @classmethod

@@ -1,35 +1,37 @@
-"""Carry a model over to more data, whose columns may hold values that it has not seen."""
-
-from dataclasses import replace
+"""Widen an encoding for more data, whose columns may hold values that it has not seen."""
 
 import numpy as np
 
+from skbm._data.dask import ClusterRows
 from skbm._data.encoding import Encoding
-from skbm._data.frames import Table
-from skbm._data.schema import Column, binary_column, gaussian_column, with_levels
-from skbm._model.network import Network
+from skbm._data.rows import Rows
+from skbm._data.schema import Column, binary_column, gaussian_column, infer_columns, with_levels
 from skbm._ops import Array
 
 #: A Gaussian column starts afresh if a chunk's bulk lies this many spreads from its centre.
 _FAR = 4
 
 
-def widened(
-    old: Encoding, found: list[list[Column]], table: Table
+def encoding_for(
+    rows: Rows, visible_units: object, old: Encoding | None
 ) -> tuple[Encoding, Array | None]:
-    """Return an encoding that also covers each list of columns, and each unit's old place or -1.
+    """Return a new encoding that covers the rows, and each unit's place in the `old` one or -1.
 
     The places are None if no unit has changed.
     """
-    merged = old.columns
+    known, table = old.columns if old else [], rows.table
+    found = [infer_columns(rows, visible_units, known)]
+    if isinstance(rows, ClusterRows):
+        found += rows.columns_of_blocks(visible_units, known or found[0])
+    merged = known or found.pop(0)
     for columns in found:
         merged = [
             _extended(*pair, table.describe(at))
             for at, pair in enumerate(zip(merged, columns, strict=True))
         ]
-    if merged == old.columns:
-        return old, None
     encoding = Encoding(merged)
+    if old is None or merged == known:
+        return encoding, None
     old_keys, keys = old.unit_keys(), encoding.unit_keys()
     places = {key: place for place, key in enumerate(old_keys)}
     return encoding, None if keys == old_keys else np.array([places.get(key, -1) for key in keys])
@@ -73,26 +75,3 @@ def _rescaled(old: Column, new: Column) -> Column:
 def _spanning(column: Column, low: float, high: float, reach: float) -> Column:
     spread = (high - low) / 2
     return gaussian_column(column, low + spread, spread, spread / 8, reach)
-
-
-def transplanted(old: Network, fresh: Network, places: Array, old_means: Array) -> Network:
-    """Return `old` on the visible units of `fresh`. New units begin uncoupled."""
-    kept, origin = places >= 0, places[places >= 0]
-    # Units that are gone leave their average effect behind in the biases.
-    gone = old_means.copy()
-    gone[origin] = 0
-    biases, couplings = list(old.biases), dict(old.couplings)
-    for (low, high), coupling in old.couplings.items():
-        if low == 0:
-            biases[high] = biases[high] + gone @ coupling
-            couplings[low, high] = np.zeros((len(places), fresh.units[high].width))
-            if high:
-                couplings[low, high][kept] = coupling[origin]
-            else:
-                couplings[low, high][np.ix_(kept, kept)] = coupling[np.ix_(origin, origin)]
-    units = fresh.units[0]
-    biases[0] = np.where(kept, biases[0][places], fresh.biases[0])
-    # A new category joins its old siblings as the least likely of them.
-    least = np.minimum.reduceat(np.where(kept, biases[0], np.inf), units.starts)[units.variables]
-    biases[0] = np.where(kept | np.isinf(least), biases[0], least)
-    return replace(fresh, biases=biases, couplings=couplings)

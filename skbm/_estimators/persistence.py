@@ -1,0 +1,79 @@
+"""The saved form of an estimator: arrays and built-ins, under a format number."""
+
+from dataclasses import asdict
+from inspect import Parameter, signature
+from typing import Any
+
+from skbm import _ops as ops
+from skbm._data.encoding import Encoding
+from skbm._data.schema import Column
+from skbm._learn.state import Progress
+
+FORMAT_VERSION = 2
+
+State = dict[str, Any]
+
+
+def saved(attributes: State) -> State:
+    state = dict(ops.to_host(attributes), format_version=FORMAT_VERSION)
+    if "_encoding" in state:
+        state["_encoding"] = [column._asdict() for column in state["_encoding"].columns]
+        state["_progress"] = asdict(state["_progress"])
+    return state
+
+
+def restored(state: State, estimator_type: type) -> State:
+    """Return the attributes of an estimator that this or an earlier release saved."""
+    state = dict(state)
+    version = state.pop("format_version")
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This model was saved in format {version}, but this release of skbm reads "
+            f"formats up to {FORMAT_VERSION}. Upgrade skbm."
+        )
+    if "_encoding" in state:
+        if version == 1:
+            _from_format_1(state)
+        state["_encoding"] = Encoding([Column(**column) for column in state["_encoding"]])
+        state["_progress"] = Progress.of(state["_progress"])
+    # Parameters added since the model was saved take their defaults.
+    return _defaults(estimator_type) | state
+
+
+def _defaults(estimator_type: type) -> State:
+    return {
+        name: parameter.default
+        for cls in reversed(estimator_type.__mro__)
+        if "__init__" in vars(cls) and cls.__module__.startswith("skbm.")
+        for name, parameter in signature(vars(cls)["__init__"]).parameters.items()
+        if parameter.default is not Parameter.empty
+    }
+
+
+def _from_format_1(state: State) -> None:
+    memory = state.pop("_memory")
+    # Its keys "whitened 0", "whitened 1" and so on each hold one group's optimiser.
+    optimizers = [key for key in memory if " " in key]
+    method = optimizers[-1].split()[0] if optimizers else ""
+
+    def prefixed(group: State, prefix: str) -> State:
+        return {key[len(prefix) :]: group[key] for key in group if key.startswith(prefix)}
+
+    state["_progress"] = {
+        "n_updates": memory.get("n_updates", 0),
+        "chains": memory.get("chains", []),
+        "betas": list(map(float, memory.get("betas", ()))),
+        "optimizer": method,
+        "optimizer_states": [
+            {
+                "centres": group["centres"],
+                "low_rank": group["dampers"],
+                "sketches": {int(at): value for at, value in prefixed(group, "sketch ").items()},
+                "moments": prefixed(group, "adam "),
+            }
+            for group in (memory[key] for key in optimizers if key.startswith(method))
+        ],
+        "initial_states": state.pop("_anchors", []),
+    }
+    state["_means"] = state.pop("_rates")
+    state["hidden_units_"], state["config_"] = "bernoulli", {}

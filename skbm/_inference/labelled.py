@@ -1,0 +1,35 @@
+"""A restricted machine with a label: layer 2 is one categorical variable, coupled to layer 1."""
+
+import numpy as np
+
+from skbm import _ops as ops
+from skbm._inference.undirected import Machine
+from skbm._model.network import Network
+from skbm._ops import Array
+
+
+def class_log_odds(network: Network, field: Array) -> Array:
+    """Return log p(class | row) up to a constant, from the rows' field on the hidden units."""
+    effects = np.ascontiguousarray(network.couplings[1, 2].T)
+    log_odds = np.empty((len(field), len(effects)), field.dtype)
+    for block in ops.blocks(len(field), effects.size, 2**17):
+        terms = network.units[1].log_normalizer(field[block, None] + effects)
+        log_odds[block] = ops.row_sum(terms)
+    return log_odds + network.biases[2]
+
+
+def hidden_field(network: Network, visible: Array) -> Array:
+    """Return the field on the hidden units from complete rows, without their labels."""
+    field = ops.matmul(visible, network.couplings[0, 1])
+    field += network.biases[1]
+    return field
+
+
+def marginal_class_log_odds(machine: Machine, visible: Array, n_draws: int | None = None) -> Array:
+    """Return log p(class | row) up to a constant, with any missing cells summed out."""
+    log_odds = class_log_odds(machine.network, hidden_field(machine.network, visible))
+    incomplete = np.flatnonzero(np.isnan(visible).any(axis=1))
+    if len(incomplete):
+        for rows, particles in machine.particles(visible[incomplete], n_draws):
+            log_odds[incomplete[rows]] = np.log(particles.mean(2).clip(1e-30))
+    return log_odds

@@ -1,0 +1,445 @@
+"""Every "auto", and everything that scales a step."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from math import ceil, sqrt
+from typing import Literal, NamedTuple, TypeVar
+
+import numpy as np
+
+from skbm._data.dask import ClusterRows
+from skbm._data.encoding import Encoding
+from skbm._inference.exact import Enumeration
+from skbm._inference.partition import sweep_cost
+from skbm._learn.data import TrainingData
+from skbm._learn.state import TrainState
+from skbm._ops import Array
+from skbm.units import Units
+
+Auto = Literal["auto"]
+Value = TypeVar("Value")
+#: What is being trained: an undirected network, one with a label, a sigmoid belief network,
+#: or a deep belief network by up-down.
+Family = Literal["machine", "labelled", "belief", "up-down"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """An estimator's parameters as the user set them, with defaults for those that it lacks."""
+
+    algorithm: str = "pcd"
+    autoregressive: bool = False
+    batch_size: int | Auto = "auto"
+    coupling_mask: Array | None = None
+    early_stopping: bool = True
+    fine_tune: bool = True
+    fine_tune_learning_rate: float = 0.0
+    generative_weight: float = 1.0
+    hidden_units: str | type[Units] = "bernoulli"
+    inference: str = "mean-field"
+    input_dropout: float | Auto = "auto"
+    l1_penalty: float = 0.0
+    lateral: str = "both"
+    learning_rate: float | Auto = "auto"
+    n_chains: int | Auto = "auto"
+    n_components: tuple[int, ...] = ()
+    n_fine_tune_iter: int | Auto = "auto"
+    n_gibbs_steps: int | Auto = "auto"
+    n_importance_samples: int = 1
+    n_iter: int | Auto = "auto"
+    n_mean_field_iter: int = 20
+    n_temperatures: int = 8
+    objective: str = "generative"
+    optimizer: str = "auto"
+    pretrain: bool = False
+    sparsity_target: float | Auto | None = None
+    validation_fraction: float = 0.1
+    weight_decay: float | Auto = "auto"
+    #: What kind of call this is: one chunk of a stream; the model's first; the second try.
+    partial: bool = False
+    fresh: bool = True
+    retry: bool = False
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, object], **call: bool) -> "Options":
+        # Plain numbers, as a small NumPy integer would overflow and a float64 would spread.
+        known = {field.name for field in fields(cls)}
+        given = {
+            name: value.item() if isinstance(value, np.generic) else value
+            for name, value in parameters.items()
+            if name in known
+        }
+        sizes = np.atleast_1d(given.get("n_components", ()))  # type: ignore[call-overload]
+        given["n_components"] = tuple(int(size) for size in sizes if size)
+        return cls(**given, **call)  # type: ignore[arg-type]
+
+    @property
+    def term_weights(self) -> tuple[float, float]:
+        """The weights of log p(class | row) and of log p(row, class)."""
+        hybrid = (1.0, self.generative_weight)
+        return {"generative": (0.0, 1.0), "discriminative": (1.0, 0.0)}.get(self.objective, hybrid)
+
+
+class Steps(NamedTuple):
+    """How far an update moves the parameters."""
+
+    #: The peak step for a batch's mean gradient.
+    size: float
+    momentum: float = 0.0
+    #: The share of `size` that whitened steps may use at most.
+    ceiling: float = 1.0
+    #: Whitened steps are clipped once the deviation of their noise exceeds this.
+    noise_limit: float = 12.0
+    #: Shares of the step for biases under whitening, for lateral couplings, which freeze chains
+    #: readily, and for hidden layers that enter the gradient by noisy draws.
+    bias_share: float = 0.5
+    lateral_share: float = 0.25
+    drawn_share: float = 0.25
+    #: The share of the step in the last stretch of a run that has stopped early.
+    cool_down_share: float = 0.5
+    #: A stream's constant share of the step; None in a whole run, where it falls to zero.
+    stream_share: float | None = None
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    """One run, with nothing left to decide."""
+
+    algorithm: str
+    optimizer: str
+    steps: Steps
+    batch_size: int
+    n_epochs: int
+    updates_per_epoch: int
+    weight_decay: float
+    l1_penalty: float = 0.0
+    n_held_out: int = 0
+    n_chains: int = 0
+    n_gibbs_steps: int = 1
+    n_temperatures: int = 0
+    inference: str = "gibbs"
+    n_mean_field_iter: int = 0
+    n_importance_samples: int = 1
+    #: The mean activity that hidden units are pulled toward, and how hard.
+    sparsity: tuple[float, float] | None = None
+    #: The weights of log p(class | row) and of log p(row, class).
+    term_weights: tuple[float, float] = (0.0, 1.0)
+    #: How many times too often labelled rows are dealt.
+    oversampling: float = 1.0
+    input_dropout: float = 0.0
+    #: Which pairs of columns may be coupled.
+    coupling_mask: Array | None = None
+    #: Whether a likelihood below that of independent units means that the run has failed.
+    checks_likelihood: bool = False
+
+    @property
+    def n_updates(self) -> int:
+        return self.n_epochs * self.updates_per_epoch
+
+    @property
+    def partial(self) -> bool:
+        return self.steps.stream_share is not None
+
+
+_BATCH_SIZE, _GIBBS_STEPS = 100, 5
+_LEAST_ROWS_TO_WHITEN = 32
+_LEAST_HELD_OUT, _MOST_HELD_OUT = 10, 1000
+#: Multiplications that an automatic run may spend: about half a minute on one core.
+_BUDGET = 2e12
+_UPDATES_PER_ROW = 3
+_LEAST_EPOCHS, _LEAST_REAL_ROWS = 5, 90
+#: Labelled rows fill at least this share of a batch, however few they are.
+_LEAST_LABELLED = 0.2
+#: The full step would undo what a pretrained network holds.
+_PRETRAINED_SHARE = 0.25
+#: The peak step of each optimiser, for batches of 100.
+_USUAL_STEPS: dict[Family, dict[str, float]] = {
+    "machine": {"whitened": 2.0, "sgd": 1.0, "adam": 0.005},
+    "labelled": {"whitened": 8.0, "sgd": 4.0, "adam": 0.01},
+    "belief": {"whitened": 5.0, "sgd": 2.0, "adam": 0.04},
+    "up-down": {"whitened": 1.5, "sgd": 0.3, "adam": 0.002},
+}
+
+
+def _chosen(value: Value | Auto, default: Value) -> Value:
+    return default if value == "auto" else value
+
+
+def hidden_type(
+    options: Options, encoding: Encoding, fitted: str | type[Units] | None
+) -> str | type[Units]:
+    """Return the type of the hidden units, which must stay as `fitted` if training resumes."""
+    kind = _chosen(options.hidden_units, fitted or "bernoulli")
+    if fitted and kind != fitted:
+        raise ValueError("hidden_units has changed, so training cannot go on. Call fit anew.")
+    return kind
+
+
+def summary(config: TrainConfig | None) -> dict[str, object]:
+    """Return what users see as `config_`."""
+    if config is None:
+        return {}
+    names = ("algorithm", "optimizer", "batch_size", "n_chains", "n_gibbs_steps", "weight_decay")
+    return {name: getattr(config, name) for name in names} | {
+        "learning_rate": config.steps.size,
+        "n_iter": config.n_epochs,
+        "sparsity_target": config.sparsity and config.sparsity[0],
+        "input_dropout": config.input_dropout,
+        "n_held_out": config.n_held_out,
+    }
+
+
+def resolve(
+    options: Options,
+    family: Family,
+    state: TrainState,
+    data: TrainingData,
+    pretrained: bool = False,
+) -> TrainConfig:
+    """Plan a run of gradient steps. A `pretrained` network is already a good one."""
+    rows, partial = data.rows, options.partial
+    nominal = _chosen(options.batch_size, _BATCH_SIZE)
+    batch_size = min(nominal, max(rows.epoch_size, _LEAST_ROWS_TO_WHITEN))
+    algorithm = _chosen(options.algorithm, "pcd")
+    n_chains = _chosen(options.n_chains, nominal if partial else batch_size)
+    n_gibbs_steps = _chosen(options.n_gibbs_steps, 1 if _is_fixed_run(options) else _GIBBS_STEPS)
+    n_held_out = min(int(options.validation_fraction * rows.scorable.sum()), _MOST_HELD_OUT)
+    stops_early = options.early_stopping and n_held_out >= _LEAST_HELD_OUT and not partial
+    config = TrainConfig(
+        algorithm,
+        _chosen(options.optimizer, _optimizer(options, family, data, nominal, n_gibbs_steps)),
+        Steps(0.0),
+        batch_size,
+        1,
+        ceil(rows.epoch_size / batch_size),
+        float(_chosen(options.weight_decay, _weight_decay(options, family, state, data))),
+        options.l1_penalty,
+        n_held_out if stops_early else 0,
+        batch_size if algorithm == "cd" else n_chains,
+        n_gibbs_steps,
+        options.n_temperatures,
+        options.inference,
+        options.n_mean_field_iter,
+        1 if algorithm == "wake-sleep" else options.n_importance_samples,
+        _sparsity(options, data) if family in ("machine", "labelled") else None,
+        options.term_weights,
+        _oversampling(data),
+        coupling_mask=options.coupling_mask,
+    )
+    if not partial:
+        cost = _update_cost(config, family, state, data) / rows.n_replicas
+        config = replace(config, n_epochs=_chosen(options.n_iter, _n_epochs(config, data, cost)))
+    usual = _usual_step(config, options, family, state, data, pretrained)
+    is_automatic = options.learning_rate == "auto"
+    steps = Steps(
+        float(_chosen(options.learning_rate, usual)),
+        momentum=0.9 if family == "belief" else 0.0,
+        # Longer runs take smaller steps, so that their noise adds up to no more.
+        ceiling=min(1, sqrt(3000 / config.n_updates))
+        if is_automatic and not partial and family != "belief"
+        else 1.0,
+        drawn_share=1.0 if family == "labelled" else 0.25,
+        stream_share=0.5 / sqrt(1 + state.progress.n_updates / 1000) if partial else None,
+    )
+    aims_at_likelihood = algorithm != "cd" and options.objective == "generative" and not partial
+    is_risky = (aims_at_likelihood and config.optimizer == "whitened") or steps.size > 1.5 * usual
+    return replace(config, steps=steps, checks_likelihood=is_risky and options.term_weights[1] > 0)
+
+
+def _is_fixed_run(options: Options) -> bool:
+    return options.n_iter != "auto" and not options.early_stopping
+
+
+def _is_mostly_continuous(data: TrainingData) -> bool:
+    return bool(data.units.continuous.mean() > 0.5)
+
+
+def _optimizer(
+    options: Options, family: Family, data: TrainingData, batch_size: int, n_gibbs_steps: int
+) -> str:
+    if options.learning_rate != "auto":
+        return "sgd"
+    if options.objective != "generative":
+        # The labels' gradient fades as they are learned, and Adam's steps do not.
+        return "adam"
+    if family == "belief" and not _is_mostly_continuous(data):
+        return "adam"
+    # Whitened steps are large, and need chains that keep up with them.
+    keeps_up = family == "belief" or n_gibbs_steps > 1
+    return "whitened" if keeps_up and batch_size >= _LEAST_ROWS_TO_WHITEN else "sgd"
+
+
+def _usual_step(
+    config: TrainConfig,
+    options: Options,
+    family: Family,
+    state: TrainState,
+    data: TrainingData,
+    pretrained: bool,
+) -> float:
+    """Scale the optimiser's usual step to the batch, and for plain steps to the data."""
+    is_generative = options.objective == "generative"
+    step = _USUAL_STEPS["machine" if family == "labelled" and is_generative else family][
+        config.optimizer
+    ]
+    # Averaging replicas lowers the noise as a larger batch does.
+    n_rows = min(config.batch_size, config.n_chains) * data.rows.n_replicas
+    step *= sqrt(min(n_rows, 400) / _BATCH_SIZE)
+    if config.optimizer == "sgd":
+        # Curvature grows with the leading variance, and with the units that feel it.
+        widths = [units.width for units in state.networks[0].units]
+        variance = _largest_variance(data.deviations(state.means[0]) / data.units.span)
+        step /= max(1, (variance * max(widths[1:] or widths) / 8) ** 0.25, variance / 1.2)
+    # Missing cells thin the gradient but not its noise.
+    step *= min(1, sqrt(1e-3 + np.mean(data.sample == data.sample) / 0.7))
+    if not is_generative and config.optimizer != "adam":
+        step /= max(1, 4 * options.term_weights[1])
+    if pretrained:
+        step *= _PRETRAINED_SHARE
+    return step * (0.2 if options.retry else 1)
+
+
+def _largest_variance(centred: Array) -> float:
+    """Return the variance along the first principal axis, by power iteration."""
+    direction = centred[abs(centred).sum(axis=1).argmax()]
+    for _ in range(5):
+        direction = direction / (np.linalg.norm(direction) + 1e-20)
+        direction = (centred @ direction) @ centred / len(centred)
+    return float(np.linalg.norm(direction))
+
+
+def _n_epochs(config: TrainConfig, data: TrainingData, update_cost: float) -> int:
+    """Return a run length that grows with the data until it meets the budget."""
+    rows = data.rows
+    # A few discrete rows can be a whole distribution, but a few real-valued ones only overfit.
+    is_safe = data.encoding.is_discrete or len(rows.index) >= _LEAST_REAL_ROWS
+    wanted: float = max(_UPDATES_PER_ROW * rows.epoch_size, 1500 if is_safe else 50)
+    wanted *= max(1, min(_BATCH_SIZE, rows.epoch_size) / config.batch_size)
+    least = min(_LEAST_EPOCHS, ceil(_LEAST_EPOCHS * len(rows.index) / rows.epoch_size))
+    return max(least, ceil(min(wanted, _BUDGET / update_cost) / config.updates_per_epoch))
+
+
+def _update_cost(
+    config: TrainConfig, family: Family, state: TrainState, data: TrainingData
+) -> float:
+    """Estimate one update in multiplications."""
+    network, batch_size = state.networks[0], config.batch_size
+    n_weights = sum(coupling.size for coupling in network.couplings.values())
+    passes, directed = config.n_importance_samples + 5, 0.0
+    if family == "belief":
+        sweeps = 200 * config.n_gibbs_steps if config.algorithm == "gibbs" else 0
+        row_cost = (passes + sweeps) * n_weights + passes * 200 * network.width
+        return batch_size * row_cost + 300 * n_weights
+    if family == "up-down" and len(network.units) > 2:
+        directed = batch_size * passes * (n_weights + 200 * network.width)
+        network = network.section(len(network.units) - 2, len(network.units))
+    n_rungs = config.n_temperatures if config.algorithm == "pt" else 1
+    data_sweeps = 2 + 5 * np.isnan(data.sample).any() + 4 * (len(network.couplings) > 1)
+    sweeps = config.n_chains * config.n_gibbs_steps * n_rungs + batch_size * data_sweeps
+    return (sweeps + 20) * sweep_cost(network) + directed
+
+
+def _prior_strength(options: Options, state: TrainState, data: TrainingData) -> float:
+    """Return how far the rows fall short of pinning the couplings down."""
+    n_rows, width = max(data.rows.epoch_size, 10**4 if options.partial else 300), data.units.width
+    strength = min(width / 100, max(1, sqrt(width / 100)) + 10 * width / n_rows) / n_rows
+    # Very sparse columns give so little gradient that the usual decay would erase all.
+    return min(strength, 0.07 * float(np.mean(data.deviations(state.means[0]) ** 2)))
+
+
+def _weight_decay(options: Options, family: Family, state: TrainState, data: TrainingData) -> float:
+    decay = (0.5 if family == "belief" else 1.5) * _prior_strength(options, state, data)
+    has_lateral = any(low == high for low, high in state.networks[0].couplings)
+    if family == "machine" and has_lateral and not options.partial:
+        # Lateral couplings overfit at once when rows are about as few as columns.
+        decay *= 1 + 4 * min(data.units.width / data.rows.epoch_size, 2)
+    return decay * max(options.term_weights[1], 0.1)
+
+
+def starting_activity(options: Options) -> float:
+    """Return the share of a machine's hidden units that are on at first."""
+    if options.sparsity_target != "auto":
+        return options.sparsity_target or 0.5
+    # Sparse units mix better, but a narrow layer needs them all.
+    return min(max(40 / max(options.n_components, default=1), 0.1), 0.5)
+
+
+def _sparsity(options: Options, data: TrainingData) -> tuple[float, float] | None:
+    target = starting_activity(options)
+    if options.sparsity_target != "auto":
+        return None if options.sparsity_target is None else (target, 2.0)
+    # A pull costs likelihood. On real values it buys better features.
+    return (target, 0.1) if target < 0.5 and _is_mostly_continuous(data) else None
+
+
+def _oversampling(data: TrainingData) -> float:
+    rows = data.rows
+    if rows.targets is None:
+        return 1.0
+    labelled = rows.weights[rows.targets[rows.index] >= 0].sum()
+    unlabelled = rows.weights.sum() - labelled
+    return max(1.0, float(unlabelled / labelled) * _LEAST_LABELLED / (1 - _LEAST_LABELLED))
+
+
+def resolve_fine_tuning(options: Options, data: TrainingData) -> TrainConfig:
+    """Plan the backpropagation that follows pretraining, on the labelled rows of `data`."""
+    n_rows = data.rows.subset(data.rows.scorable).epoch_size
+    batch_size = min(128, n_rows)
+    per_epoch = ceil(n_rows / batch_size)
+    n_epochs = _chosen(options.n_iter, 30)
+    if not _is_fixed_run(options):
+        n_epochs = max(n_epochs, ceil(1500 / per_epoch))
+    # In a narrow table each column is needed, and no other stands in for it.
+    dropout = 0.2 * min(1, max(0, len(data.units.starts) / 25 - 1))
+    return TrainConfig(
+        "backpropagation",
+        "adam",
+        Steps(options.fine_tune_learning_rate),
+        batch_size,
+        _chosen(options.n_fine_tune_iter, n_epochs),
+        per_epoch,
+        weight_decay=1e-3,
+        input_dropout=_chosen(options.input_dropout, dropout),
+    )
+
+
+def resolve_fully_visible(
+    options: Options, state: TrainState, data: TrainingData
+) -> TrainConfig | None:
+    """Plan a fit by L-BFGS, or return None if gradient steps are to be used."""
+    algorithm, network = options.algorithm, state.networks[0]
+    if algorithm not in ("auto", "exact", "pseudolikelihood"):
+        return None
+    obstacles = {
+        "needs n_components=0": len(network.units) > 1,
+        "needs all the data at once, so partial_fit cannot use it": options.partial,
+        "cannot run on a cluster": isinstance(data.rows, ClusterRows),
+        "takes no Gaussian columns": data.units.continuous.any(),
+        "needs visible couplings": options.lateral == "hidden",
+    }
+    obstacle = next((text for text, applies in obstacles.items() if applies), None)
+    if obstacle is None and data.rows.has_missing():
+        obstacle = "takes no missing cells"
+    if obstacle:
+        if algorithm == "auto":
+            return None
+        raise ValueError(f"algorithm={algorithm!r} {obstacle}. Use 'pcd'.")
+    grid = Enumeration(network, np.ones(network.width, bool)).grid
+    algorithm = _chosen(algorithm, "exact" if grid.fits(21) else "pseudolikelihood")
+    if algorithm == "exact" and not grid.fits(27):
+        raise ValueError(
+            f"algorithm='exact' would enumerate 2**{grid.log2_size:.0f} states, which is too "
+            "many (the limit is 22 binary columns). Use 'pseudolikelihood' or 'pcd'."
+        )
+    decay = 0.0 if algorithm == "exact" else 15 * _prior_strength(options, state, data)
+    return TrainConfig(
+        algorithm,
+        "l-bfgs",
+        Steps(np.nan),
+        data.rows.epoch_size,
+        _chosen(options.n_iter, 2000),
+        1,
+        _chosen(options.weight_decay, decay),
+        options.l1_penalty,
+        coupling_mask=options.coupling_mask,
+    )

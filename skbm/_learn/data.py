@@ -1,0 +1,148 @@
+"""The training rows, as batches of visible states."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from skbm import _ops as ops
+from skbm._data.encoding import Encoding
+from skbm._data.rows import Rows
+from skbm._inference.mean_field import filled
+from skbm._model.network import Network, States
+from skbm._ops import Array, Noise
+from skbm.units import Units
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 128, 2**22
+
+
+class Batch(NamedTuple):
+    """Float32 visible states, with NaN in the missing cells."""
+
+    values: Array
+    #: None if no cell is missing.
+    missing: Array | None = None
+    #: The class of each row, or -1 where it has none.
+    labels: Array | None = None
+
+    @classmethod
+    def of(cls, values: Array, labels: Array | None = None) -> "Batch":
+        return cls(values, np.isnan(values) if np.isnan(values.min()) else None, labels)
+
+    def rows(self, at: slice) -> "Batch":
+        return Batch(*(None if array is None else array[at] for array in self))  # type: ignore[arg-type]
+
+
+#: Returns a batch of that many rows.
+Stream = Callable[[int], Batch]
+
+
+@dataclass
+class TrainingData:
+    """Weighted rows, and the encoding whose units are being trained."""
+
+    rows: Rows
+    encoding: Encoding
+
+    @property
+    def units(self) -> Units:
+        return self.encoding.units
+
+    def encoded(self, numbers: Array) -> Array:
+        """Return the numbered rows, before the units' own parameters act on them."""
+        return self.encoding.for_training(self.rows.table.dense(numbers))
+
+    def states(self, numbers: Array) -> Array:
+        return self.units.statistics(self.encoded(numbers))
+
+    def log_jacobian(self, numbers: Array) -> Array:
+        return self.encoding.log_jacobian(self.rows.table.dense(numbers))
+
+    def on(self, rows: Rows, rng: Noise) -> Self:
+        """Return other rows in the same encoding, which draws from `rng` if it needs noise."""
+        return replace(self, rows=rows)
+
+    def stream(self, rng: Noise) -> Stream:
+        """Deal the rows out in endless shuffled epochs."""
+        take, targets = self.rows.stream(rng.generator), self.rows.targets
+
+        def next_rows(n_rows: int) -> Batch:
+            numbers = take(n_rows)
+            labels = None if targets is None else targets[numbers]
+            return Batch.of(ops.put(self.states(numbers)), labels)
+
+        return next_rows
+
+    def typical_rows(self, n_rows: int) -> Array:
+        """Return the numbers of up to `n_rows` rows that stand for all."""
+        return self.rows.evenly(min(n_rows, max(16, _SAMPLE_CELLS // self.units.width)))
+
+    def typical(self, n_rows: int) -> Array:
+        return np.asarray(self.states(self.typical_rows(n_rows)))
+
+    @cached_property
+    def _sample(self) -> Array:
+        return np.asarray(self.encoded(self.typical_rows(_SAMPLE_ROWS)))
+
+    @property
+    def sample(self) -> Array:
+        """The states of a few typical rows, the same ones each time."""
+        return self.units.statistics(self._sample)
+
+    def deviations(self, means: Array) -> Array:
+        """Return `sample` less `means`, with 0 in the missing cells."""
+        deviations = self.sample - means
+        return np.where(np.isnan(deviations), 0, deviations)
+
+    def variance(self, means: Array) -> Array:
+        n_present = np.count_nonzero(self._sample == self._sample, axis=0).clip(1)
+        return (self.deviations(means) ** 2).sum(axis=0) / n_present
+
+    def means(self) -> Array:
+        """Return each visible unit's mean over the cells that are present."""
+        units = self.units
+        total, present = np.zeros(units.width), np.zeros(units.width)
+        if units.continuous.all():
+            return total
+        for block, shares in self.rows.blocks():
+            values = units.statistics(self.encoding.for_training(block))
+            sums = shares.astype(np.float32) @ values
+            if np.isnan(sums).any():
+                total += shares.astype(np.float32) @ np.nan_to_num(values)
+                present += shares.astype(np.float32) @ (values == values)
+            else:
+                total += sums
+                present += shares.astype(np.float32).sum()
+        mean = np.where(units.continuous, total, total.clip(max=present)) / present.clip(1e-12)
+        return units.smoothed(mean, min(self.rows.epoch_size, 10**5))
+
+
+@dataclass
+class HiddenData(TrainingData):
+    """The rows as draws of a hidden layer, made as needed so that no layer is held whole."""
+
+    #: For each layer on the way, a machine whose hidden layer it is.
+    upward: list[Network]
+    #: The means of the first machine's layers, from which missing cells are filled.
+    first_means: States
+    rng: Noise
+
+    @property
+    def units(self) -> Units:
+        return self.upward[-1].units[1]
+
+    def encoded(self, numbers: Array) -> Array:
+        values = ops.put(self.encoding.units.statistics(super().encoded(numbers)))
+        values = filled(self.upward[0], values, self.first_means)
+        for machine in self.upward:
+            units, field = machine.units[1], machine.given(values).biases[1]
+            values = units.sample(field, units.noise(self.rng, field.shape), field)
+        return values
+
+    def log_jacobian(self, numbers: Array) -> Array:
+        return np.zeros(len(numbers))
+
+    def on(self, rows: Rows, rng: Noise) -> Self:
+        return replace(self, rows=rows, rng=rng)

@@ -1,0 +1,128 @@
+"""Where an undirected network's model moments come from."""
+
+import numpy as np
+
+from skbm._inference.annealing import Path
+from skbm._inference.partition import sweep_cost
+from skbm._inference.tempering import Ladder, tempered_transition
+from skbm._learn.config import TrainConfig
+from skbm._learn.state import TrainState
+from skbm._model.network import States
+from skbm._model.sweep import sweep
+from skbm._ops import Array, Noise
+
+_REFRESH_INTERVAL = 50
+#: Chains are stuck if they keep this correlation from one refresh to the next.
+_STUCK = 0.2
+#: The fewest chains that are offered a tempered transition, the work that it may take, and
+#: its steps each way.
+_LEAST_TEMPERED, _TEMPERING_WORK, _TEMPERING_STEPS = 32, 4e6, 50
+
+
+class Sampler:
+    """Contrastive divergence: chains that start at each batch.
+
+    A sampler leaves the summable layers to its caller, whose one product gives their
+    fields for the data and the chains together.
+    """
+
+    def __init__(
+        self, state: TrainState, config: TrainConfig, chains: States, variance: Array
+    ) -> None:
+        self.network, self.chains, self.rng = state.networks[0], chains, state.rng
+        summed = self.network.summable()
+        self._explicit = {layer: True for layer in self.network.layers if layer not in summed}
+        self._free = self._explicit | dict.fromkeys(summed, True)
+        self._path = Path.from_means(self.network, state.means, variance)
+        saved = state.progress.chains
+        if saved:
+            for chain, old in zip(chains, saved, strict=True):
+                chain[...] = old[np.arange(len(chain)) % len(old)]
+        else:
+            sweep(self._path.base, chains, self._free, self.rng)
+        state.progress.chains = chains
+
+    def refresh(self, recent: States) -> None:
+        """Do what is due before an update, given the data and chains of the last one."""
+
+    def advance(self, data: States, n_sweeps: int, rng: Noise) -> None:
+        """Move the chains on."""
+        for chain, state in zip(self.chains, data, strict=True):
+            chain[...] = state
+        sweep(self.network, self.chains, self.network.free(None), rng)
+        self._sweep(n_sweeps, rng)
+
+    def _sweep(self, n_sweeps: int, rng: Noise) -> None:
+        for _ in range(n_sweeps - 1):
+            sweep(self.network, self.chains, self._free, rng)
+        sweep(self.network, self.chains, self._explicit, rng)
+
+
+class PersistentChains(Sampler):
+    """Chains that are kept between updates, and now and then offered a move between modes."""
+
+    def __init__(
+        self, state: TrainState, config: TrainConfig, chains: States, variance: Array
+    ) -> None:
+        super().__init__(state, config, chains, variance)
+        self._progress, self._centre = state.progress, state.means[0]
+        self._n_steps, self._n_gibbs_steps = state.progress.n_updates, config.n_gibbs_steps
+        self._last_seen = chains[0] - self._centre
+
+    def advance(self, data: States, n_sweeps: int, rng: Noise) -> None:
+        self._sweep(n_sweeps, rng)
+
+    def refresh(self, recent: States) -> None:
+        self._n_steps += 1
+        if self._n_steps % _REFRESH_INTERVAL or not self._refresh_pays():
+            return
+        means = [
+            units.smoothed(state.mean(axis=0), len(state))
+            for units, state in zip(self.network.units, recent, strict=True)
+        ]
+        self._path = Path.from_means(self.network, means, recent[0].var(axis=0))
+        self._refresh()
+
+    def _refresh_pays(self) -> bool:
+        if self._n_gibbs_steps > 1:
+            return True
+        # With one sweep an update it would double the cost, so it waits for stuck chains.
+        before, self._last_seen = self._last_seen, self.chains[0] - self._centre
+        return bool(np.vdot(before, self._last_seen) > _STUCK * np.vdot(before, before))
+
+    def _refresh(self) -> None:
+        n_tempered = max(_LEAST_TEMPERED, int(_TEMPERING_WORK / sweep_cost(self.network)))
+        chosen = self.rng.generator.permutation(len(self.chains[0]))[:n_tempered]
+        states = [chain[chosen] for chain in self.chains]
+        tempered_transition(self._path, states, _TEMPERING_STEPS, self.rng)
+        for chain, state in zip(self.chains, states, strict=True):
+            chain[chosen] = state
+
+
+class ParallelTempering(PersistentChains):
+    """Persistent chains at several temperatures, whose spacing is tuned at each refresh."""
+
+    def __init__(
+        self, state: TrainState, config: TrainConfig, chains: States, variance: Array
+    ) -> None:
+        super().__init__(state, config, chains, variance)
+        n_rungs, betas = config.n_temperatures, np.array(state.progress.betas)
+        self._ladder = Ladder(
+            [np.tile(chain, (n_rungs, 1, 1)) for chain in chains],
+            betas if len(betas) == n_rungs else np.linspace(0, 1, n_rungs),
+        )
+
+    def advance(self, data: States, n_sweeps: int, rng: Noise) -> None:
+        self._ladder.step(self._path, self.rng, n_sweeps)
+        for chain, rungs in zip(self.chains, self._ladder.states, strict=True):
+            chain[...] = rungs[-1]
+
+    def _refresh_pays(self) -> bool:
+        return self._ladder.n_steps > 0
+
+    def _refresh(self) -> None:
+        self._ladder.respace(len(self._ladder.betas))
+        self._progress.betas = self._ladder.betas.tolist()
+
+
+SAMPLERS = {"cd": Sampler, "pcd": PersistentChains, "pt": ParallelTempering}
