@@ -1,5 +1,6 @@
 """Torch tensors run through the same core as arrays, and give the same results."""
 
+import operator
 import pickle
 
 import numpy as np
@@ -8,6 +9,7 @@ import sklearn
 from helpers import CLASSIFIERS, DEEP, ESTIMATORS, clustered_bits, clustered_numbers, quick, tiny
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.model_selection import cross_val_predict
 
 from skbm import BoltzmannMachine, RestrictedBoltzmannMachine, SigmoidBeliefNetwork
 from skbm import _ops as ops
@@ -135,3 +137,96 @@ def test_without_dispatch_a_tensor_is_read_as_an_array():
         model = quick(RestrictedBoltzmannMachine).fit(tensor(BITS).requires_grad_())
         assert isinstance(model.transform(tensor(BITS)), np.ndarray)
     assert_allclose(model.components_, quick(RestrictedBoltzmannMachine).fit(BITS).components_)
+
+
+@pytest.mark.parametrize("kind", CLASSIFIERS)
+def test_cross_validated_probabilities(kind):
+    model, keywords = quick(kind, 4, n_iter=2), {"cv": 2, "method": "predict_proba"}
+    found = cross_val_predict(model, tensor(BITS), tensor(LABELS), **keywords)
+    assert_same(found, cross_val_predict(model, BITS, LABELS, **keywords), 0.02)
+
+
+CUBE = np.random.default_rng(0).normal(size=(2, 3, 4)).astype(np.float32)
+
+
+def bins(x):
+    return np.floor(abs(x) * 2).astype(np.uint8)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: x.ravel().take(bins(x)),
+        lambda x: np.take(x, bins(CUBE), axis=-1, mode="clip"),
+        lambda x: x.take(bins(x), 1, mode="wrap"),
+        lambda x: x.take(bins(x), out=x),
+        lambda x: x.swapaxes(0, 2).fill(1) or x,
+        lambda x: x.transpose(1, 2, 0).ravel(),
+        lambda x: x.transpose((1, 2, 0)).astype(x.dtype, order="C", copy=False),
+        lambda x: x.T,
+        lambda x: np.moveaxis(x, 0, -1),
+        lambda x: np.matmul(x, x.swapaxes(1, 2)),
+        lambda x: x.argmax(axis=1),
+        lambda x: (x > 0).argmax(-1),
+        lambda x: x.cumsum(axis=1),
+        lambda x: np.cumsum(x > 0),
+        lambda x: (np.clip(x, -0.5, 0.5, out=x), x)[1],
+        lambda x: (x.clip(CUBE[0], None, x), x)[1],
+        lambda x: bins(x).clip(0.5),
+        lambda x: np.reciprocal(x, x),
+        lambda x: np.isfinite(np.where(x > 0, x, np.inf)),
+        lambda x: np.logaddexp(x, 0),
+        lambda x: np.bincount(bins(x).ravel()),
+        lambda x: np.bincount(bins(x).ravel(), x.ravel(), minlength=9),
+        lambda x: (x > 0).sum(axis=1, dtype=np.float32),
+    ],
+)
+def test_a_call_stays_on_the_device_and_agrees_with_numpy(call, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.delattr(tensors, "to_numpy")
+        found = call(tensors.DeviceArray(tensor(CUBE)))
+    assert_same(found.tensor, call(CUBE.copy()), 1e-5)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x: x.sort(),
+        lambda x: x.put(0, 1),
+        lambda x: x.resize(24),
+        lambda x: x.round(out=x),
+        lambda x: x.squeeze().fill(0),
+        lambda x: operator.setitem(x.flat, 0, 1),
+        lambda x: setattr(x, "flat", 1),
+        lambda x: setattr(x, "shape", (24,)),
+        lambda x: np.add.at(x, 0, 1),
+        lambda x: np.putmask(x, CUBE > 0, 1),
+        lambda x: np.fill_diagonal(x[0], 0),
+        lambda x: np.einsum("ijk->ijk", CUBE, out=x),
+        lambda x: np.nan_to_num(x, False),
+        lambda x: np.split(x, 2)[0].fill(0),
+        lambda x: np.asarray(x, copy=False),
+    ],
+)
+def test_a_write_that_cannot_reach_the_device_raises(write):
+    write(CUBE.copy())
+    with pytest.raises((TypeError, ValueError, AttributeError)):
+        write(tensors.DeviceArray(tensor(CUBE)))
+
+
+def test_a_masked_write_keeps_the_other_cells():
+    x = tensors.DeviceArray(tensor(CUBE))
+    np.add(x, 1, out=x, where=x > 0)
+    assert_same(x.tensor, CUBE + (CUBE > 0), 0)
+
+
+@pytest.mark.parametrize("name", ["uniform", "logistic", "normal", "gumbel"])
+def test_a_device_makes_the_noise_of_the_host_from_the_same_bits(name, monkeypatch):
+    words = np.random.SFC64(0).random_raw(2**14 + 1).view(np.uint32).astype(np.int64)
+    expected = getattr(ops.Noise(0), name)((2**15,))
+    monkeypatch.setattr(tensors, "draws_on_host", lambda device: False)
+    monkeypatch.setattr(tensors, "integers", lambda *_: ops.put(words))
+    with ops.on_device(DEVICE), monkeypatch.context() as patch:
+        patch.delattr(tensors, "to_numpy")
+        found = getattr(ops.Noise(0), name)((2**15,))
+    assert_same(found.tensor, expected, 1e-5)

@@ -4,16 +4,23 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-_DEVICE: ContextVar[Any] = ContextVar("device", default=None)
+from skbm._ops.kernels import Array, Shape
+
+if TYPE_CHECKING:
+    import torch
+
+_DEVICE: ContextVar["torch.device | None"] = ContextVar("device", default=None)
 current_device = _DEVICE.get
 
 
 @contextmanager
-def on_device(device: Any) -> Iterator[None]:
+def on_device(device: "torch.device | None") -> Iterator[None]:
     """Make `put`, `zeros` and new noise use a torch device, or NumPy for None."""
     token = _DEVICE.set(device)
     try:
@@ -22,13 +29,18 @@ def on_device(device: Any) -> Iterator[None]:
         _DEVICE.reset(token)
 
 
-def device_of(value: Any) -> Any:
+def device_of(value: Any) -> "torch.device | None":
     """Return the device of a torch tensor, and None for anything else."""
     torch = sys.modules.get("torch")
     return value.device if torch and isinstance(value, torch.Tensor) else None
 
 
-def zeros(shape: Any, dtype: Any) -> Any:
+def is_dask_array(value: object) -> bool:
+    dask_array = sys.modules.get("dask.array")
+    return dask_array is not None and isinstance(value, dask_array.Array)
+
+
+def zeros(shape: int | Shape, dtype: DTypeLike) -> Array:
     device = _DEVICE.get()
     return np.zeros(shape, dtype) if device is None else _tensors().zeros(shape, dtype, device)
 
@@ -42,7 +54,9 @@ def put(value: Any) -> Any:
 
 
 def to_host(value: Any) -> Any:
-    """Like `put`, but to NumPy."""
+    """Like `put`, but to NumPy. A Dask array is computed, and keeps its mask."""
+    if is_dask_array(value):
+        return value.compute()
     if type(value) is np.ndarray or "torch" not in sys.modules:
         return value
     return _each_array(_tensors().to_numpy, value)
@@ -56,7 +70,7 @@ def exported(value: Any) -> Any:
     return _each_array(lambda array: _tensors().DeviceArray.of(array, device).tensor, value)
 
 
-def _tensors() -> Any:
+def _tensors() -> ModuleType:
     from skbm._ops import torch as tensors
 
     return tensors

@@ -1,18 +1,22 @@
 """A torch tensor that answers NumPy's calls, so that the core is written once, for NumPy.
 
 The calls of the hot loops run on the device, under NumPy's rules for dtypes. Any other,
-such as the small eigenproblems or the survey of modes, runs on a host copy.
+such as the small eigenproblems or the survey of modes, runs on a host copy. That copy is
+read-only, so a write that would never reach the device raises.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partialmethod
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike, DTypeLike
 
-from skbm._ops.devices import to_host
+from skbm._ops.kernels import Array, Out, Shape
+
+Axes = int | tuple[int, ...] | None
 
 _NAMES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 _TORCH_DTYPES = {np.dtype(name): getattr(torch, name) for name in _NAMES}
@@ -23,7 +27,8 @@ _UFUNCS = {
         *("add", "subtract", "multiply", "divide", "negative", "square", "sqrt", "sign"),
         *("exp", "log", "log1p", "tanh", "sin", "cos", "absolute", "copysign", "isnan"),
         *("maximum", "minimum", "greater", "less", "greater_equal", "less_equal", "not_equal"),
-        *("bitwise_and", "bitwise_or", "matmul"),
+        *("bitwise_and", "bitwise_or", "bitwise_xor", "matmul"),
+        *("reciprocal", "floor", "isfinite", "logaddexp"),
     )
 } | {
     np.equal: torch.eq,
@@ -34,27 +39,26 @@ _UFUNCS = {
 _SEGMENT_REDUCTIONS = {np.add: "sum", np.maximum: "amax"}
 
 
-def to_numpy(array: Any) -> Any:
+def to_numpy(array: ArrayLike | torch.Tensor) -> Array:
     if isinstance(array, torch.Tensor):
         known = array if array.dtype in _NUMPY_DTYPES else array.float()
         return known.to_dense().numpy(force=True)
     return np.asarray(array)
 
 
-def zeros(shape: Any, dtype: Any, device: Any) -> "DeviceArray":
+def zeros(shape: int | Shape, dtype: DTypeLike, device: torch.device) -> "DeviceArray":
     return DeviceArray(torch.zeros(shape, dtype=_TORCH_DTYPES[np.dtype(dtype)], device=device))
 
 
-def draws_on_host(device: Any) -> bool:
+def draws_on_host(device: torch.device) -> bool:
     """NumPy's generator is the faster on a CPU, and gives the results that arrays give."""
-    return bool(device.type == "cpu")
+    return device.type == "cpu"
 
 
-def integers(limit: int, size: int, seed: int, device: Any) -> "DeviceArray":
-    """Return float32 whole numbers, uniform below `limit`."""
+def integers(limit: int, size: int, seed: int, device: torch.device) -> Any:
+    """Return int64 numbers, uniform below `limit`."""
     generator = torch.Generator(device).manual_seed(seed)
-    shape, dtype = (size,), torch.float32
-    return DeviceArray(torch.randint(limit, shape, generator=generator, dtype=dtype, device=device))
+    return DeviceArray(torch.randint(limit, (size,), generator=generator, device=device))
 
 
 def _wrapped(tensor: torch.Tensor) -> Any:
@@ -62,16 +66,49 @@ def _wrapped(tensor: torch.Tensor) -> Any:
     return DeviceArray(tensor) if tensor.ndim else to_numpy(tensor)[()]
 
 
+def _stored(result: Any, out: Out) -> Any:
+    if out is None:
+        return result
+    out[...] = result
+    return out
+
+
+def _read_only(value: Any) -> Any:
+    """Replace each `DeviceArray` among some arguments with a host copy that refuses writes."""
+    if isinstance(value, DeviceArray):
+        return np.broadcast_to(np.asarray(value), value.shape)
+    if isinstance(value, dict):
+        return {key: _read_only(item) for key, item in value.items()}
+    return type(value)(map(_read_only, value)) if type(value) in (list, tuple) else value
+
+
 class DeviceArray(NDArrayOperatorsMixin):
     """Operands that are NumPy arrays are copied to its device as they are met."""
 
+    # Assigning to `flat` or `real` must raise, not make an attribute.
+    __slots__ = ("tensor",)
+
     def __init__(self, tensor: torch.Tensor) -> None:
         self.tensor = tensor
-        self.shape, self.ndim, self.size = tuple(tensor.shape), tensor.ndim, tensor.numel()
-        self.dtype = _NUMPY_DTYPES[tensor.dtype]
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self.tensor.shape)
+
+    @property
+    def ndim(self) -> int:
+        return self.tensor.ndim
+
+    @property
+    def size(self) -> int:
+        return self.tensor.numel()
+
+    @property
+    def dtype(self) -> np.dtype:
+        return _NUMPY_DTYPES[self.tensor.dtype]
 
     @classmethod
-    def of(cls, array: Any, device: Any) -> "DeviceArray":
+    def of(cls, array: Any, device: torch.device) -> "DeviceArray":
         array = getattr(array, "tensor", array)
         if not isinstance(array, torch.Tensor):
             array = np.asarray(array)
@@ -80,22 +117,27 @@ class DeviceArray(NDArrayOperatorsMixin):
             array = torch.from_numpy(array if is_usable else array.copy())
         return cls(array.to(device))
 
-    def _operand(self, value: Any, dtype: Any) -> torch.Tensor:
-        dtype, device = _TORCH_DTYPES[np.dtype(dtype)], self.tensor.device
+    def _operand(self, value: Any, dtype: DTypeLike) -> torch.Tensor:
+        kind, device = _TORCH_DTYPES[np.dtype(dtype)], self.tensor.device
         if isinstance(value, DeviceArray):
-            return value.tensor.to(dtype)
+            return value.tensor.to(kind)
         if np.ndim(value) == 0:
-            return torch.full((), np.asarray(value).item(), dtype=dtype, device=device)
-        return DeviceArray.of(value, device).tensor.to(dtype)
+            return torch.full((), np.asarray(value).item(), dtype=kind, device=device)
+        return DeviceArray.of(value, device).tensor.to(kind)
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         # Always a copy, so that a CPU behaves as any other device does.
+        if copy is False:
+            raise ValueError("An array on a device cannot reach the host without a copy.")
         return np.array(to_numpy(self.tensor), dtype)
 
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (None,), **keywords: Any
     ) -> Any:
         (target,) = out
+        if method == "at" and isinstance(inputs[0], DeviceArray):
+            # Read-only memory does not stop this method in every release of NumPy.
+            raise TypeError(f"{ufunc.__name__}.at cannot write to an array on a device.")
         if method == "__call__" and ufunc in _UFUNCS and not keywords:
             *dtypes, dtype = ufunc.resolve_dtypes((*map(_weak_dtype, inputs), None))
             operands = list(map(self._operand, inputs, dtypes))
@@ -107,13 +149,13 @@ class DeviceArray(NDArrayOperatorsMixin):
         elif method == "reduceat" and ufunc in _SEGMENT_REDUCTIONS and keywords == {"axis": -1}:
             result = self._by_segment(inputs[1], _SEGMENT_REDUCTIONS[ufunc])
         else:
-            result = getattr(ufunc, method)(*to_host(inputs), **to_host(keywords))
-        if target is None:
-            return result
-        target[...] = result
-        return target
+            # With `where`, part of the target keeps its values.
+            if target is not None:
+                keywords["out"] = np.array(target)
+            result = getattr(ufunc, method)(*_read_only(inputs), **_read_only(keywords))
+        return _stored(result, target)
 
-    def _by_segment(self, starts: Any, reduction: str) -> "DeviceArray":
+    def _by_segment(self, starts: Array, reduction: str) -> "DeviceArray":
         owners = np.searchsorted(starts, np.arange(self.shape[-1]), "right") - 1
         index = self._operand(owners, np.int64).expand(self.shape)
         empty = self.tensor.new_empty((*self.shape[:-1], len(starts)))
@@ -121,16 +163,21 @@ class DeviceArray(NDArrayOperatorsMixin):
         return DeviceArray(reduced)
 
     def __array_function__(
-        self, function: Callable[..., Any], types: Any, arguments: Any, keywords: Any
+        self,
+        function: Callable[..., Any],
+        types: object,
+        arguments: tuple[Any, ...],
+        keywords: dict[str, Any],
     ) -> Any:
         if function in _FUNCTIONS:
             return _FUNCTIONS[function](self, *arguments, **keywords)
-        return function(*to_host(arguments), **to_host(keywords))
+        return function(*_read_only(arguments), **_read_only(keywords))
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(np.ndarray, name):
+        # Read-only memory does not stop `resize`.
+        if name.startswith("_") or name == "resize" or not hasattr(np.ndarray, name):
             raise AttributeError(name)
-        return getattr(np.asarray(self), name)
+        return getattr(_read_only(self), name)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -138,7 +185,7 @@ class DeviceArray(NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         return bool(self.tensor)
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[Any]:
         return map(_wrapped, self.tensor.unbind())
 
     def _index(self, key: Any) -> tuple[Any, ...]:
@@ -155,9 +202,9 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     @property
     def T(self) -> "DeviceArray":
-        return DeviceArray(self.tensor.t())
+        return self.transpose()
 
-    def astype(self, dtype: Any, order: str = "K", copy: bool = True) -> "DeviceArray":
+    def astype(self, dtype: DTypeLike, order: str = "K", copy: bool = True) -> "DeviceArray":
         tensor = self.tensor.to(_TORCH_DTYPES[np.dtype(dtype)], copy=copy)
         return DeviceArray(tensor.contiguous() if order == "C" else tensor)
 
@@ -167,49 +214,113 @@ class DeviceArray(NDArrayOperatorsMixin):
     def reshape(self, *shape: Any) -> "DeviceArray":
         return DeviceArray(self.tensor.reshape(*shape))
 
-    def dot(self, other: Any, out: Any = None) -> Any:
+    def ravel(self) -> "DeviceArray":
+        return DeviceArray(self.tensor.ravel())
+
+    def swapaxes(self, axis1: int, axis2: int) -> "DeviceArray":
+        return DeviceArray(self.tensor.swapaxes(axis1, axis2))
+
+    def transpose(self, *axes: Any) -> "DeviceArray":
+        return DeviceArray(self.tensor.permute(*axes or [tuple(reversed(range(self.ndim)))]))
+
+    def fill(self, value: float) -> None:
+        self[...] = value
+
+    def dot(self, other: ArrayLike, out: Out = None) -> Any:
         return np.matmul(self, other, out)
 
-    def clip(self, min: Any = None, max: Any = None) -> Any:
-        return DeviceArray(self.tensor.clamp(min, max))
+    def clip(
+        self, min: ArrayLike | None = None, max: ArrayLike | None = None, out: Out = None
+    ) -> Any:
+        dtype = _result_type(self, self, *(bound for bound in (min, max) if bound is not None))
+        low, high = (None if bound is None else self._operand(bound, dtype) for bound in (min, max))
+        return _stored(DeviceArray(self._operand(self, dtype).clamp(low, high)), out)
 
-    def repeat(self, repeats: Any, axis: int) -> Any:
+    def take(
+        self, indices: ArrayLike, axis: int | None = None, out: Out = None, mode: str = "raise"
+    ) -> Any:
+        table = self.tensor.ravel() if axis is None else self.tensor
+        index, axis = self._operand(indices, np.int64), (axis or 0) % table.ndim
+        if mode != "raise":
+            length = table.shape[axis]
+            index = index.clamp(0, length - 1) if mode == "clip" else index % length
+        key: list[slice | torch.Tensor] = [*[slice(None)] * axis, index]
+        return _stored(_wrapped(table[tuple(key)]), out)
+
+    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Any:
+        tensor = self.tensor.byte() if self.dtype == bool else self.tensor
+        return _wrapped(tensor.argmax(axis, keepdims))
+
+    def cumsum(
+        self, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None
+    ) -> Any:
+        tensor = self.tensor.ravel() if axis is None else self.tensor
+        return _stored(DeviceArray(tensor.cumsum(axis or 0, **_dtype_keyword(dtype))), out)
+
+    def repeat(self, repeats: int | Array, axis: int) -> "DeviceArray":
         positions = np.arange(self.shape[axis]).repeat(repeats)
         return DeviceArray(self.tensor.index_select(axis, self._operand(positions, np.int64)))
 
-    def _reduce(self, name: str, axis: Any = None, keepdims: bool = False) -> Any:
+    def _reduce(
+        self,
+        name: str,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+    ) -> Any:
         tensor = self.tensor.double() if name == "mean" and self.dtype.kind != "f" else self.tensor
         axes = tuple(range(self.ndim)) if axis is None else axis
-        return _wrapped(getattr(torch, name)(tensor, axes, keepdims))
+        return _wrapped(getattr(torch, name)(tensor, axes, keepdims, **_dtype_keyword(dtype)))
 
     sum, mean = partialmethod(_reduce, "sum"), partialmethod(_reduce, "mean")
     max, min = partialmethod(_reduce, "amax"), partialmethod(_reduce, "amin")
     any, all = partialmethod(_reduce, "any"), partialmethod(_reduce, "all")
 
 
-def _weak_dtype(value: Any) -> Any:
+def _dtype_keyword(dtype: DTypeLike | None) -> dict[str, torch.dtype]:
+    return {} if dtype is None else {"dtype": _TORCH_DTYPES[np.dtype(dtype)]}
+
+
+def _weak_dtype(value: Any) -> type | np.dtype:
     """Python numbers give way to the dtype of an array."""
     if type(value) in (int, float):
         return type(value)
     return value.dtype if hasattr(value, "dtype") else np.asarray(value).dtype
 
 
-def _result_type(_: Any, *values: Any) -> Any:
+def _result_type(_: DeviceArray, *values: Any) -> np.dtype:
     return np.result_type(*(getattr(value, "dtype", value) for value in values))
 
 
-def _where(like: DeviceArray, condition: Any, *options: Any) -> Any:
+def _where(like: DeviceArray, condition: ArrayLike, *options: ArrayLike) -> Any:
     dtype = _result_type(like, *options)
     chosen, other = (like._operand(option, dtype) for option in options)
     return _wrapped(torch.where(like._operand(condition, bool), chosen, other))
 
 
-def _copy_to(like: DeviceArray, target: Any, rng: Any, where: Any = True, **_: Any) -> None:
-    target[...] = _where(like, where, rng, target)
+def _copy_to(
+    like: DeviceArray, target: Array, source: ArrayLike, casting: str = "", where: ArrayLike = True
+) -> None:
+    target[...] = _where(like, where, source, target)
+
+
+def _bincount(
+    like: DeviceArray, bins: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0
+) -> DeviceArray:
+    amounts = None if weights is None else like._operand(weights, np.float64)
+    return DeviceArray(torch.bincount(like._operand(bins, np.int64), amounts, minlength))
+
+
+def _method(name: str) -> Callable[..., Any]:
+    def call(like: DeviceArray, array: ArrayLike, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(DeviceArray.of(array, like.tensor.device), name)(*arguments, **keywords)
+
+    return call
 
 
 def _joining(join: Callable[..., torch.Tensor]) -> Callable[..., DeviceArray]:
-    def joined(like: DeviceArray, arrays: Any, axis: int = 0) -> DeviceArray:
+    def joined(like: DeviceArray, arrays: Sequence[ArrayLike], axis: int = 0) -> DeviceArray:
         dtype = _result_type(like, *arrays)
         return DeviceArray(join([like._operand(array, dtype) for array in arrays], axis))
 
@@ -220,7 +331,7 @@ def _unary(function: Callable[..., torch.Tensor]) -> Callable[..., DeviceArray]:
     return lambda _, array, *arguments: DeviceArray(function(array.tensor, *arguments))
 
 
-_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+_FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.where: _where,
     np.copyto: _copy_to,
     np.result_type: _result_type,
@@ -228,9 +339,14 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.ndim: lambda _, array: array.ndim,
     np.concatenate: _joining(torch.cat),
     np.stack: _joining(torch.stack),
-    np.empty_like: _unary(torch.empty_like),
+    np.bincount: _bincount,
+    np.nan_to_num: lambda _, array: DeviceArray(array.tensor.nan_to_num()),
     **{
         getattr(np, name): _unary(getattr(torch, name))
-        for name in ("zeros_like", "broadcast_to", "tile", "nan_to_num")
+        for name in ("empty_like", "zeros_like", "broadcast_to", "tile", "moveaxis")
+    },
+    **{
+        getattr(np, name): _method(name)
+        for name in ("take", "swapaxes", "transpose", "ravel", "argmax", "cumsum", "clip", "sum")
     },
 }
