@@ -1,46 +1,73 @@
 """The rows of a Dask array, which stay on a cluster's workers."""
 
-import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from skbm._data.frames import Table, read_table
-from skbm._data.rows import Rows, checked_weights, weighted_rows
+from skbm._data.rows import Rows, checked_weights, most_counted, weighted_rows
 from skbm._data.schema import Column, infer_columns
-from skbm._ops import Array
+from skbm._ops import Array, is_dask_array
 
-#: Rows are shuffled among this many blocks from all over the array, to undo any sorting.
+if TYPE_CHECKING:
+    import dask.array as da
+    from dask.delayed import Delayed
+    from distributed import Client, Future
+
+#: Rows are shuffled among this many blocks at a time, which bounds the tasks of a pass.
 _MIXED_BLOCKS = 16
 _SAMPLE_ROWS, _SAMPLE_CELLS, _LEAST_SAMPLE = 4000, 2**24, 200
 
 #: Rows, and their weights.
-Block = tuple[Any, Array]
+Block = tuple[Array | sparse.csr_array, Array]
+Result = TypeVar("Result")
 
 
-def client_of(X: Any) -> Any:
-    """Return the ``distributed`` client that would compute `X`, if `X` is a Dask array."""
-    dask_array = sys.modules.get("dask.array")
-    if dask_array is None or not isinstance(X, dask_array.Array):
-        return None
-    from dask.base import get_scheduler
+@contextmanager
+def client_for(X: Any) -> Iterator["Client | None"]:
+    """Yield the client that would compute `X`, if `X` is a Dask matrix of numbers.
 
-    client = getattr(get_scheduler(collections=[X]), "__self__", None)
-    return client if hasattr(client, "nthreads") else None
+    A task gives up its worker's thread meanwhile, which the tasks that it waits for may need.
+    """
+    client = None
+    if is_dask_array(X) and X.ndim == 2 and X.dtype.kind in "biuf" and 0 not in X.shape:
+        from dask.base import get_scheduler
+
+        client = getattr(get_scheduler(collections=[X]), "__self__", None)
+    if not hasattr(client, "nthreads"):
+        yield None
+        return
+    from distributed import worker_client
+
+    with worker_client() if _is_in_worker() else nullcontext():
+        yield client
 
 
-@dataclass
+def _is_in_worker() -> bool:
+    from distributed import get_worker
+
+    try:
+        get_worker()
+    except ValueError:
+        return False
+    return True
+
+
+@dataclass(kw_only=True)
 class ClusterRows(Rows):
     """A sample of the rows, which stands for them all wherever a sample is enough."""
 
-    client: Any = None
+    client: "Client"
     #: A future of each shuffled `Block`.
-    futures: Any = None
-    n_rows: int = 0
+    futures: list["Future"]
+    n_rows: int
     #: The share of each block, from its start, that training must leave out.
     skipped: float = 0.0
 
@@ -63,38 +90,25 @@ class ClusterRows(Rows):
         return _on_each(self.client, describe, self.futures)
 
 
-def cluster_rows(client: Any, X: Any, sample_weight: Any) -> ClusterRows:
+def cluster_rows(client: "Client", X: "da.Array", sample_weight: ArrayLike | None) -> ClusterRows:
     """Shuffle the rows among the workers, and fetch a sample of them."""
     import dask
-    import dask.array as da
 
-    if X.ndim != 2 or X.dtype.kind not in "biuf" or 0 in X.shape:
-        raise ValueError(f"A Dask array must be a matrix of numbers; got {X.shape} {X.dtype}.")
-    X = (X.copy().compute_chunk_sizes() if np.isnan(X.size) else X).rechunk({1: -1})
-    values = X.to_delayed().ravel()
-    weights = [None] * len(values)
-    if sample_weight is not None:
-        if np.shape(sample_weight) != X.shape[:1]:
-            raise ValueError(f"sample_weight must have one entry for each of the {len(X)} rows.")
-        weights = da.asarray(sample_weight).rechunk(X.chunks[:1]).to_delayed()
-    n_groups, mixed = ceil(len(values) / _MIXED_BLOCKS), []
-    for first in range(n_groups):
-        members = range(first, len(values), n_groups)
-        deal = dask.delayed(_deal, nout=len(members))
-        hands = [deal(values[at], weights[at], len(members), at) for at in members]
-        mixed += [dask.delayed(_shuffled)(parts) for parts in zip(*hands, strict=True)]
-    futures = client.compute(mixed)
+    X = _with_known_shape(X).rechunk({1: -1})
+    weights = _weights_for(X, sample_weight)
+    summary = weights.sum(), (weights != 0).sum(), (weights == weights.round()).all()
+    total, n_weighted, are_whole = dask.compute(*summary)
+    if not n_weighted:
+        raise ValueError("X has no rows, or sample_weight is zero for every row.")
+    blocks = map(dask.delayed, zip(X.to_delayed().ravel(), weights.to_delayed(), strict=True))
+    futures = client.compute(_mixed(list(blocks), total / n_weighted))
     sizes = _on_each(client, lambda block: len(block[1]), futures)
-    futures, n_rows = (
-        [block for block, size in zip(futures, sizes, strict=True) if size],
-        sum(sizes),
-    )
-    if not n_rows:
-        raise ValueError("sample_weight is zero for every row: at least one must be non-zero.")
+    futures, n_rows = [futures[at] for at in np.flatnonzero(sizes)], sum(sizes)
     n_sampled = max(_LEAST_SAMPLE, min(n_rows // 4, _SAMPLE_ROWS, _SAMPLE_CELLS // X.shape[1]))
     rows, row_weights = _gathered(client, futures, slice(1 - min(1, n_sampled / n_rows), None))
     sample = weighted_rows(read_table(rows), row_weights)
-    fields = vars(sample) | {"epoch_size": n_rows}
+    are_counts = are_whole and total <= most_counted(len(X))
+    fields: dict[str, Any] = vars(sample) | {"epoch_size": int(total if are_counts else n_weighted)}
     return ClusterRows(**fields, client=client, futures=futures, n_rows=n_rows)
 
 
@@ -106,27 +120,73 @@ def block_rows(block: Block, skipped: float) -> Rows:
     return Rows(Table(values), index, weights[index], copies, len(index), unknown, unknown, [])
 
 
-def _on_each(client: Any, function: Any, futures: Any) -> Any:
+def _with_known_shape(array: "da.Array") -> "da.Array":
+    return array.copy().compute_chunk_sizes() if np.isnan(array.size) else array
+
+
+def _weights_for(X: "da.Array", sample_weight: Any) -> "da.Array":
+    """Return float weights, cut as the rows of `X` are."""
+    import dask.array as da
+
+    if sample_weight is None or np.isscalar(sample_weight):
+        return da.full(len(X), checked_weights(sample_weight, 1)[0], chunks=X.chunks[:1])
+    if not is_dask_array(sample_weight):
+        return da.from_array(checked_weights(sample_weight, len(X)), X.chunks[:1])
+    weights = _with_known_shape(sample_weight)
+    if weights.shape != (len(X),):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {len(X)} rows.")
+    return weights.rechunk(X.chunks[:1]).map_blocks(np.asarray, float, meta=np.empty(0))
+
+
+def _on_each(
+    client: "Client", function: Callable[[Block], Result], futures: list["Future"]
+) -> list[Result]:
     # Arguments travel inside the function: as keywords, Dask would read them as a graph.
     return client.gather(client.map(function, futures, pure=False))
 
 
-def _joined(parts: Any) -> Block:
+def _joined(parts: Iterable[Block]) -> Block:
     values, weights = zip(*parts, strict=True)
     stacked = sparse.vstack(values, "csr") if sparse.issparse(values[0]) else np.concatenate(values)
     return stacked, np.concatenate(weights)
 
 
-def _deal(values: Any, weights: Any, n_hands: int, seed: int) -> list[Block]:
+def _mixed(blocks: Sequence["Delayed"], mean_weight: float) -> list["Delayed"]:
+    """Return blocks that each hold an equal part of every one of these.
+
+    A replica trains on one block at a time, so each must stand for all the rows.
+    """
+    import dask
+
+    n_groups = ceil(len(blocks) / _MIXED_BLOCKS)
+    n_hands, groups = ceil(len(blocks) / n_groups), []
+    deal = dask.delayed(_deal, nout=n_hands)
+    for first in range(n_groups):
+        members = enumerate(blocks[first::n_groups], first * n_hands)
+        hands = [deal(block, mean_weight, n_hands, seed) for seed, block in members]
+        groups.append([dask.delayed(_shuffled)(parts) for parts in zip(*hands, strict=True)])
+    if n_groups == 1:
+        return groups[0]
+    return [block for peers in zip(*groups, strict=True) for block in _mixed(peers, mean_weight)]
+
+
+def _deal(block: tuple[Any, Array], mean_weight: float, n_hands: int, seed: int) -> list[Block]:
+    values, weights = block
     values = values.tocsr() if sparse.issparse(values) else values
-    if weights is None or weights.any():
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.ma.filled(values.astype(float), np.nan)
+    if weights.any():
         weights = checked_weights(weights, values.shape[0])
-    order = np.random.default_rng(seed).permutation(np.flatnonzero(weights))
-    hands = [order[(hand + seed) % n_hands :: n_hands] for hand in range(n_hands)]
+    # A row that stands for many goes to every hand, as its repeats would.
+    is_heavy = weights > _MIXED_BLOCKS * mean_weight
+    heavy, light = np.flatnonzero(is_heavy), np.flatnonzero(weights * ~is_heavy)
+    order = np.random.default_rng(seed).permutation(light)
+    hands = [np.append(order[(hand + seed) % n_hands :: n_hands], heavy) for hand in range(n_hands)]
+    weights = np.where(is_heavy, weights / n_hands, weights)
     return [(values[hand], weights[hand]) for hand in hands]
 
 
-def _shuffled(parts: Any) -> Block:
+def _shuffled(parts: Iterable[Block]) -> Block:
     values, weights = _joined(parts)
     order = np.random.default_rng(0).permutation(len(weights))
     return values[order], weights[order]
@@ -139,7 +199,7 @@ def _part(block: Block, shares: slice) -> Block:
     return values[part].copy(), weights[part]
 
 
-def _gathered(client: Any, futures: Any, shares: slice) -> Block:
+def _gathered(client: "Client", futures: list["Future"], shares: slice) -> Block:
     return _joined(_on_each(client, partial(_part, shares=shares), futures))
 
 
