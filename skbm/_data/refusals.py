@@ -1,10 +1,18 @@
 """Columns that no unit type can model, and what to tell the user about each."""
 
+import re
+from collections.abc import Sequence
+
 import numpy as np
 
-from skbm._data.frames import DATE_ADVICE, Table, looks_like_dates
+from skbm._data.frames import DATE_ADVICE, Table
 from skbm._data.rows import Rows
-from skbm._ops import Array
+
+_DATE = re.compile(r"\d{4}[-/]\d\d?([-/]\d\d?)?([ T].*)?|\d\d?[-/.]\d\d?[-/.]\d{2,4}( .*)?")
+_NUMBER = re.compile(
+    r"[-+<>]? ?[$€£¥]? ?-?[.,]?\d+([.,' ]\d{3})*([.,]\d*)?(e[-+]?\d+)? ?[%$€£¥]?", re.I
+)
+_MISSING_MARK = re.compile(r"\W*|#?n[/.]?a\.?|nan|null|none|missing|unknown", re.I)
 
 
 def check_one_hot(rows: Rows, groups: dict[int, int]) -> None:
@@ -28,36 +36,44 @@ def refuse_other_states(rows: Rows, at: int, kind: type) -> None:
 
 
 def refuse_free_text(labels: list[str], n_cells: int, at: int, table: Table) -> None:
-    if len(labels) > 2 and looks_like_dates(labels):
-        raise ValueError(f"{table.describe(at)} holds dates. {DATE_ADVICE}")
-    words = [label for label in labels if not _is_number(label)]
-    if len(labels) > 20 and len(words) <= len(labels) // 10:
+    cause, name = why_not_categories(labels, n_cells), table.describe(at)
+    if cause == "dates":
+        raise ValueError(f"{name} holds dates. {DATE_ADVICE}")
+    if cause == "numbers":
+        words = [label for label in labels if not _NUMBER.fullmatch(label.strip())]
+        styled = [label for label in labels if _NUMBER.fullmatch(label) and _is_styled(label)]
         raise ValueError(
-            f"{table.describe(at)} holds numbers stored as text"
+            f"{name} holds numbers stored as text"
             + (f", beside {words[:3]}" if words else "")
-            + ". Convert it to numbers, with NaN for missing cells (na_values in read_csv), "
-            "or make it 'categorical' in visible_units."
+            + (f", written like {styled[0]!r}" if styled else "")
+            + ". Convert it to numbers, with NaN for missing cells (see na_values, decimal and "
+            "thousands in read_csv), or make it 'categorical' in visible_units."
         )
-    if len(labels) > (n_cells / 2 if n_cells >= 60 else max(9, 0.9 * n_cells)):
+    if cause:
         raise ValueError(
-            f"{table.describe(at)} has {len(labels)} different texts in {n_cells} cells, like an "
-            "identifier or free text. Drop it, or make it 'categorical' in visible_units."
+            f"{name} has {len(labels)} different texts in {n_cells} cells, like an identifier "
+            "or free text. Drop it, or make it 'categorical' in visible_units."
         )
 
 
-def _is_number(text: str) -> bool:
-    return text.strip().lstrip("+-").replace(".", "", 1).isdigit()
+def why_not_categories(labels: Sequence[str], n_cells: int) -> str | None:
+    """Return "dates", "numbers" or "identifiers" if that is what a column's labels look like."""
+    texts = [text for text in map(str.strip, labels) if not _MISSING_MARK.fullmatch(text)]
+    if len(texts) > 2 and all(map(_DATE.fullmatch, texts)):
+        return "dates"
+    seldom_repeat = len(labels) > (n_cells / 2 if n_cells >= 60 else max(9, 0.9 * n_cells))
+    if seldom_repeat and all(map(str.isdigit, labels)):
+        widths = set(map(len, labels))
+        if min(widths) > 4 and (len(widths) == 1 or max(widths) > 15):
+            return "identifiers"
+    numbers = list(filter(_NUMBER.fullmatch, texts))
+    # A few plain integers may be codes, such as months, unless something else made them text.
+    has_cause = len(texts) < len(labels) or any(map(_is_styled, numbers))
+    if len(numbers) > (9 if has_cause else 20) and len(numbers) >= 0.9 * len(texts):
+        return "numbers"
+    return "identifiers" if seldom_repeat else None
 
 
-def refuse_row_numbers(rows: Rows, at: int) -> None:
-    """Refuse a frame's column of whole numbers that are packed too tightly never to repeat."""
-    n_rows = len(rows.index)
-    if rows.table.names is None or n_rows < 50:
-        return
-    if n_rows - 1 <= rows.high[at] - rows.low[at] < 3 * n_rows and rows.low[at] % 1 == 0:
-        values: Array = rows.table.dense((rows.index, slice(at, at + 1)))
-        if (values == values.round()).all() and len(np.unique(values)) == n_rows:
-            raise ValueError(
-                f"{rows.table.describe(at)} numbers the rows, like an identifier. "
-                "Drop it, or make it 'gaussian' in visible_units."
-            )
+def _is_styled(text: str) -> bool:
+    """Whether a number is written with a sign that keeps it from being parsed."""
+    return bool(re.search("[%$€£¥,'<>]", text))
