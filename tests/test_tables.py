@@ -169,7 +169,6 @@ def test_a_first_chunk_may_cover_a_sliver_of_a_column():
     ("values", "message"),
     [
         ([f"user{number}" for number in range(400)], "identifier or free text"),
-        (np.arange(400) + 1001, "like an identifier"),
         (pd.date_range("2020-01-01", periods=400), "dates"),
         (pd.date_range("2020-01-01", periods=400).date, "dates"),
         ([f"2020-01-{day % 28 + 1:02}" for day in range(400)], "dates"),

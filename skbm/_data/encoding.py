@@ -125,9 +125,9 @@ class Encoding:
                 keys.append((at, column.kind, column.location, column.scale))
         return keys
 
-    def aligned(self, table: Table) -> Table:
+    def aligned(self, table: Table, grow: bool = False) -> Table:
         """Return the table with its text numbered as in the fitted columns."""
-        return aligned(table, self.labels, self._empty)
+        return aligned(table, self.labels, self._empty, grow)
 
     def _unit_values(self, block: Array, dtype: Any) -> Array:
         values = block if self._in_order else block[:, self.column_of]

@@ -49,6 +49,10 @@ class Rows:
         """How many copies of a model train on the rows at once."""
         return 1
 
+    def count(self, flagged: Array) -> int:
+        """Return how many rows of an epoch the flagged distinct rows make up."""
+        return round(self.epoch_size * self.weights[flagged].sum() / self.weights.sum())
+
     def has_missing(self) -> bool:
         return any(np.isnan(block).any() for block, _ in self.blocks())
 
@@ -125,13 +129,18 @@ def weighted_rows(table: Table, sample_weight: Any, targets: Array | None = None
     merged = np.add.reduceat(weights[index], firsts)
     total = merged.sum()
     # Whole numbers of a plausible size are counts. Other weights are only relative.
-    if (merged == merged.round()).all() and total <= max(100 * n_rows, 10**6):
+    if (merged == merged.round()).all() and total <= most_counted(n_rows):
         copies = merged.astype(np.int64)
         copies, epoch_size = copies // np.gcd.reduce(copies), int(total)
     else:
         copies, epoch_size = np.diff(firsts, append=len(index)), len(index)
         copies //= np.gcd.reduce(copies)
     return Rows(table, index[firsts], merged, copies, epoch_size, low, high, blocks, targets)
+
+
+def most_counted(n_rows: int) -> int:
+    """Return the largest total at which whole weights are taken for counts."""
+    return max(100 * n_rows, 10**6)
 
 
 def checked_weights(sample_weight: Any, n_rows: int) -> Array:

@@ -12,7 +12,6 @@ from skbm._data.refusals import (
     check_one_hot,
     refuse_free_text,
     refuse_other_states,
-    refuse_row_numbers,
 )
 from skbm._data.rows import Rows
 from skbm._data.spread import Spread, has_values_between, measure_spread
@@ -95,8 +94,6 @@ def infer_columns(rows: Rows, visible_units: Any, known: Sequence[Column] = ()) 
         elif kind == "categorical":
             columns[at] = _categorical(column, at, rows)
         elif kind == "gaussian":
-            if column.guessed:
-                refuse_row_numbers(rows, at)
             columns[at] = gaussian_column(column, *spread().of(at))
         elif isinstance(kind, type):
             refuse_other_states(rows, at, kind)
@@ -191,7 +188,7 @@ def _categorical(column: Column, at: int, rows: Rows) -> Column:
     levels = np.unique(values[present]).astype(float)
     labels = [table.labels[at][int(code)] for code in levels] if at in table.labels else []
     if column.guessed and labels and at not in table.categorical:
-        refuse_free_text(labels, int(rows.copies[present].sum()), at, table)
+        refuse_free_text(labels, rows.count(present), at, table)
     if len(levels) > MOST_CATEGORIES:
         raise ValueError(
             f"{table.describe(at)} has {len(levels)} categories; the limit is {MOST_CATEGORIES}. "

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -14,12 +14,12 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skbm import _ops as ops
-from skbm._data.dask import client_of, cluster_rows
+from skbm._data.dask import client_for, cluster_rows
 from skbm._data.encoding import Encoded, Encoding
 from skbm._data.frames import Table, read_table
 from skbm._data.growth import encoding_for
 from skbm._data.rows import Rows, weighted_rows
-from skbm._data.writing import Layout, layout_of
+from skbm._data.writing import Layout, array_layout, layout_of
 from skbm._estimators import persistence
 from skbm._estimators.blocks import Blocks
 from skbm._estimators.callbacks import CallbackSupportMixin, EpochTasks, with_callbacks
@@ -36,6 +36,9 @@ from skbm._model.network import Network, States
 from skbm._ops import Array, Noise
 from skbm._ops.workers import Workers
 from skbm.units import Categorical, Units, layer_of
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 #: Fitted attributes, by name.
 Attributes = dict[str, Any]
@@ -146,8 +149,8 @@ class Model(
         fresh = not ((partial or self.warm_start) and self.__sklearn_is_fitted__())
         options = Options.of(vars(self), partial=partial, fresh=fresh)
         metadata = None if sample_weight is None else {"sample_weight": sample_weight}
-        with ops.on_device(input_device(X)):
-            rows, known = self._training_rows(X, y, sample_weight, options, **labels)
+        with ops.on_device(input_device(X)), client_for(X) as client:
+            rows, known = self._training_rows(X, y, sample_weight, options, client, **labels)
             known["_seed"] = self._draw_seed() if fresh else self._seed
             for retry in (False, True):
                 try:
@@ -169,10 +172,10 @@ class Model(
         y: ArrayLike | None,
         sample_weight: ArrayLike | None,
         options: Options,
+        client: "Client | None",
         **labels: Data,
     ) -> tuple[Rows, Attributes]:
         """Return the rows to train on, and the attributes that follow from them alone."""
-        client = client_of(X)
         if client is None:
             table, known = self._first_read(X, options)
             return weighted_rows(table, sample_weight), known
@@ -181,9 +184,13 @@ class Model(
 
     def _first_read(self, X: Data, options: Options) -> tuple[Table, Attributes]:
         """Read the training rows, and describe their columns without changing the estimator."""
+        if not options.fresh:
+            table = read(self, X)
+            layout = layout_of(X, table, self._layout)
+            return self._encoding.aligned(table, grow=True), {"_layout": layout}
         columns = BaseEstimator()
-        table = read(columns if options.fresh else self, X, reset=options.fresh)
-        return table, {**vars(columns), "_layout": layout_of(X, table)} if options.fresh else {}
+        table = read(columns, X, reset=True)
+        return table, {**vars(columns), "_layout": layout_of(X, table)}
 
     @with_callbacks
     def _run(self, rows: Rows, known: Attributes, options: Options, **user_data: object) -> None:
@@ -283,7 +290,7 @@ class Model(
         hidden = hidden_type(Options.of(vars(self)), encoding, None)
         vars(self).update(self._attributes(encoding, networks, hidden))
         self.n_features_in_, self.n_iter_, self.history_ = len(encoding.columns), 0, []
-        self.config_, self._layout = summary(None), {"library": None, "cell_types": {}}
+        self.config_, self._layout = summary(None), array_layout()
         self._seed, self._progress = self._draw_seed(), Progress()
         return self
 
@@ -308,6 +315,13 @@ class Model(
         if isinstance(state, np.random.Generator):
             return int(state.integers(2**31))
         return int(check_random_state(state).randint(2**31 - 1))
+
+    def _seed_of_call(self, random_state: Seed) -> list[int]:
+        """Seed one call: by `random_state`, or afresh, in a sequence that each fit restarts."""
+        if random_state is not None:
+            return [self._draw_seed(random_state)]
+        self._cache["n_random_calls"] = self._cache.get("n_random_calls", 0) + 1
+        return [self._draw_seed(), self._cache["n_random_calls"]]
 
     def _blocks(self, X: Data) -> Blocks:
         check_is_fitted(self)

@@ -67,6 +67,7 @@ class Classifying(ClassifierMixin, Model):
         y: ArrayLike | None,
         sample_weight: ArrayLike | None,
         options: Options,
+        client: object,
         **labels: Data,
     ) -> tuple[Rows, Attributes]:
         if y is None:
@@ -77,8 +78,9 @@ class Classifying(ClassifierMixin, Model):
         assert_all_finite(given, input_name="y")
         table, known = self._first_read(X, options)
         check_consistent_length(range(table.values.shape[0]), given)
-        known["classes_"] = self._classes(given, labels.get("classes"), options.fresh)
-        targets, unlabelled = np.searchsorted(known["classes_"], given), labels["X_unlabelled"]
+        classes = self._classes(given, labels.get("classes"), options.fresh)
+        known["classes_"] = ops.exported(classes)
+        targets, unlabelled = np.searchsorted(classes, given), labels["X_unlabelled"]
         if unlabelled is None or not np.shape(unlabelled)[0]:
             return weighted_rows(table, sample_weight, targets), known
         columns = BaseEstimator()
@@ -92,7 +94,7 @@ class Classifying(ClassifierMixin, Model):
     def _classes(self, y: Array, named: ArrayLike | None, fresh: bool) -> Array:
         check_classification_targets(y)
         found = np.unique(y if named is None else ops.to_host(named))
-        classes = found if fresh else self.classes_
+        classes = found if fresh else ops.to_host(self.classes_)
         if named is not None and not np.array_equal(found, classes):
             raise ValueError(f"classes must be {classes!r}, as in the first call.")
         unknown = y[~np.isin(y, classes)]
@@ -159,4 +161,4 @@ class Classifying(ClassifierMixin, Model):
             Members of `classes_`.
         """
         best = ops.to_host(self.predict_log_proba(X)).argmax(axis=1)
-        return self.classes_[best]
+        return ops.to_host(self.classes_)[best]

@@ -254,7 +254,8 @@ class Generative(Model):
             likeliest level of any other. If True, draw from the posterior, as multiple
             imputation needs.
         random_state : int, RandomState or Generator, default=None
-            Seeds the draws. If None, the estimator's `random_state` does.
+            Seeds the draws. If None, the estimator's `random_state` does, and each call
+            continues with fresh noise.
 
         Returns
         -------
@@ -264,13 +265,13 @@ class Generative(Model):
         check_is_fitted(self)
         original = read(self, X)
         encoding, inference = self._encoding, self._generative_inference()
-        seed = self._draw_seed(random_state) if draw else None
+        seed = self._seed_of_call(random_state) if draw else None
 
         def fills(block: Encoded) -> tuple[Array, Array, Array]:
             rows, values, missing = block.rows, block.values, np.isnan(block.cells)
             needy = np.flatnonzero(missing.any(axis=1))
             values = values[needy]
-            rng = None if seed is None else Noise([seed, rows.start])
+            rng = None if seed is None else Noise([*seed, rows.start])
             for at, particles in inference.particles(values, None, rng) if len(needy) else ():
                 values[at] = particles.mean(0) if not rng else particles.draw_visible(1, rng)[:, 0]
             at, columns = np.nonzero(missing[needy])

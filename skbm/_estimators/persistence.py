@@ -7,6 +7,7 @@ from typing import Any
 from skbm import _ops as ops
 from skbm._data.encoding import Encoding
 from skbm._data.schema import Column
+from skbm._data.writing import layout_from_format_1
 from skbm._learn.state import Progress
 
 FORMAT_VERSION = 2
@@ -75,5 +76,6 @@ def _from_format_1(state: State) -> None:
         ],
         "initial_states": state.pop("_anchors", []),
     }
+    state["_layout"] = layout_from_format_1(state["_layout"])
     state["_means"] = state.pop("_rates")
     state["hidden_units_"], state["config_"] = "bernoulli", {}

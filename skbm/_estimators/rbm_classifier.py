@@ -226,9 +226,10 @@ class RBMClassifier(Classifying, Undirected):
         y: ArrayLike | None,
         sample_weight: ArrayLike | None,
         options: Options,
+        client: object,
         **labels: Data,
     ) -> tuple[Rows, Attributes]:
-        rows, known = super()._training_rows(X, y, sample_weight, options, **labels)
+        rows, known = super()._training_rows(X, y, sample_weight, options, client, **labels)
         if rows.targets.min() < 0:
             self._need_generative_term("Unlabelled rows")
         if self.objective == "discriminative" and rows.has_missing():

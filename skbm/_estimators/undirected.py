@@ -180,10 +180,7 @@ class Undirected(Generative):
         blocks, encoding = self._blocks(X), self._encoding
         integer(1).check("n_steps", n_steps)
         machine = self._machine(np.float32)
-        seed = [self._draw_seed(random_state)]
-        if random_state is None:
-            self._cache["n_gibbs_calls"] = self._cache.get("n_gibbs_calls", 0) + 1
-            seed.append(self._cache["n_gibbs_calls"])
+        seed = self._seed_of_call(random_state)
 
         def advance(block: Encoded) -> Array:
             states = machine.gibbs(block.values, n_steps, Noise([*seed, block.rows.start]))
