@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any
 
 from skbm._data.frames import Table
-from skbm.units import Bernoulli, Categorical, Gaussian, Spin, Units
+from skbm.units import Bernoulli, Categorical, Gaussian, Ordered, Spin, Units
 
-KINDS = ("bernoulli", "spin", "gaussian", "categorical")
-_NAMES: dict[type, str] = dict(zip((Bernoulli, Spin, Gaussian, Categorical), KINDS, strict=True))
+#: The name of a unit type, "auto", or a user's own type.
+Kind = str | type[Units]
+
+KINDS = ("bernoulli", "spin", "ordered", "gaussian", "categorical")
+_NAMES = dict(zip((Bernoulli, Spin, Ordered, Gaussian, Categorical), KINDS, strict=True))
 
 
-def declared_kinds(visible_units: Any, table: Table) -> tuple[list[Any], dict[int, int]]:
+def declared_kinds(visible_units: object, table: Table) -> tuple[list[Kind], dict[int, int]]:
     """Return each column's kind or "auto", and the first column of each one-hot member."""
     n_columns = table.values.shape[1]
     groups: dict[int, int] = {}
@@ -43,7 +45,7 @@ def declared_kinds(visible_units: Any, table: Table) -> tuple[list[Any], dict[in
     return [kind if isinstance(kind, type) else str(kind) for kind in kinds], groups
 
 
-def _position(name: Any, table: Table) -> int:
+def _position(name: object, table: Table) -> int:
     if table.names is not None and name in table.names:
         return table.names.index(name)
     if isinstance(name, Integral) and 0 <= int(name) < table.values.shape[1]:

@@ -1,16 +1,23 @@
-"""Turn a table's columns into unit values, and back."""
+"""Turn a table's columns into visible states, and back."""
 
 import warnings
+from collections.abc import Hashable
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from skbm._data.frames import Table, aligned
+from skbm._data.marginal import Marginal
 from skbm._data.rows import refuse_infinity
 from skbm._data.schema import Column
 from skbm._ops import Array
-from skbm.units import Categorical, Gaussian, Mixed, Units, layer_of
+from skbm.units import Categorical, Gaussian, Mixed, Ordered, Units, layer_of
+from skbm.units._ordered import count_below
+
+#: A binary column is reported if this share of its cells have other values.
+_RECODED = 0.1
 
 
 class Encoded(NamedTuple):
@@ -18,17 +25,44 @@ class Encoded(NamedTuple):
 
     rows: slice
     cells: Array
-    #: Their visible states, with NaN for missing cells and for values that `fit` never saw.
+    #: Their visible states, with NaN for missing cells and for categories that `fit` never saw.
     values: Array
-    #: Which units had such a value, if any did.
+    #: Which units had a value that `fit` never saw, if any did.
     unseen: Array | None = None
+
+
+class _Binned:
+    """Ordered columns that have one number of statistics, and their units."""
+
+    def __init__(self, columns: list[int], marginals: list[Marginal], at: Array) -> None:
+        self.columns, self.marginals, self.at = columns, marginals, at
+        n_levels = np.array([len(marginal.typical) for marginal in marginals])
+        is_real = np.arange(n_levels.max()) < n_levels[:, None]
+        # A column with fewer bins than the others repeats its last one.
+        padded = (is_real.cumsum() - 1).reshape(is_real.shape)
+        tables, frequencies, log_weights, typical = (
+            np.concatenate([getattr(marginal, name) for marginal in marginals])[padded]
+            for name in ("statistics", "frequencies", "log_weights", "typical")
+        )
+        self.units = Ordered(tables, frequencies * is_real, log_weights, typical)
+        self._cuts = np.full(is_real[:, 1:].shape, np.inf)
+        self._cuts[is_real[:, 1:]] = np.concatenate([marginal.cuts for marginal in marginals])
+
+    def states(self, block: Array, dtype: DTypeLike) -> Array:
+        cells = block if len(self.columns) == block.shape[1] else block[:, self.columns]
+        cells = cells.astype(np.result_type(cells, np.float32), copy=False)
+        states = self.units.states_of(count_below(self._cuts.T, cells), np.dtype(dtype))
+        if np.isnan(cells.min()):
+            states[np.isnan(cells).repeat(self.units.n_statistics, axis=1)] = np.nan
+        return states
 
 
 class Encoding:
     """The visible layer that a list of columns calls for.
 
-    Units follow the order of the columns. A categorical column has a unit for each
-    level, and the columns of a one-hot block stand together where the first one does.
+    Units follow the order of the columns. A categorical column has a unit for each level and
+    an ordered one for each statistic. The columns of a one-hot block stand together where the
+    first one does.
     """
 
     def __init__(self, columns: list[Column]) -> None:
@@ -36,57 +70,60 @@ class Encoding:
         used = [at for at, column in enumerate(columns) if not column.is_empty]
         owner = {at: at if columns[at].group is None else columns[at].group or 0 for at in used}
         used.sort(key=owner.__getitem__)
-        counts = [
-            len(columns[at].levels) if columns[at].kind == "categorical" else 1 for at in used
-        ]
-
-        def per_unit(values: list[Any]) -> Array:
-            return np.repeat(np.array(values), counts)
-
+        widths = [columns[at].width for at in used]
         #: The column that each unit reads.
-        self.column_of = per_unit(used)
-        kinds = np.repeat(np.array([columns[at].kind for at in used], object), counts)
-        self.location = per_unit([columns[at].location for at in used])
-        self.scale = per_unit([columns[at].scale for at in used])
-        self.least_scale = per_unit([columns[at].least_scale for at in used])
-        reach = per_unit([columns[at].reach for at in used])
-        self._reach = reach / self.scale if np.isfinite(reach).any() else None
-        self._indicators = np.flatnonzero(kinds == "categorical")
-        self._levels = np.array(
-            [
-                level
-                for at in used
-                if columns[at].kind == "categorical"
-                for level in columns[at].levels
-            ]
-        )
-        owners = per_unit([owner[at] for at in used])[self._indicators]
-        parts: list[tuple[Units, Array]] = [
-            (Categorical(np.unique(owners, return_counts=True)[1]), self._indicators)
-        ]
-        self._gaussian_at = np.flatnonzero(kinds == "gaussian")
+        self.column_of = np.repeat(used, widths)
+        self.location = np.repeat([columns[at].location for at in used], widths)
+        self.scale = np.repeat([columns[at].scale for at in used], widths)
+        #: Which units belong to a column that has had only one value.
+        self.constant = np.repeat([columns[at].is_constant for at in used], widths)
+        by_kind: dict[Any, list[int]] = {}
+        for at in used:
+            column = columns[at]
+            by_kind.setdefault(column.width if column.marginal else column.kind, []).append(at)
+
+        def units_of(kind: Hashable) -> Array:
+            return np.flatnonzero(np.isin(self.column_of, by_kind.get(kind, [])))
+
+        self._indicators, self._gaussian_at = units_of("categorical"), units_of("gaussian")
+        self.is_category = np.isin(np.arange(len(self.column_of)), self._indicators)
+        self._binary = np.union1d(units_of("bernoulli"), units_of("spin"))
         self._gaussian = Gaussian(len(self._gaussian_at))
-        self._gaussian.most[:] = (self.scale / self.least_scale)[self._gaussian_at]
-        custom = [kind for kind in dict.fromkeys(kinds) if isinstance(kind, type)]
-        for kind in ("bernoulli", "spin", "gaussian", *custom):
-            at = np.flatnonzero([each == kind for each in kinds])
-            units = self._gaussian if kind == "gaussian" else layer_of(kind, len(at))
-            parts.append((units, at))
+        self._levels = np.array(
+            [level for at in by_kind.get("categorical", []) for level in columns[at].levels]
+        )
+        owners = [owner[at] for at in self.column_of[self._indicators].tolist()]
+        self._binned = [
+            _Binned(members, [m for at in members if (m := columns[at].marginal)], units_of(kind))
+            for kind, members in by_kind.items()
+            if isinstance(kind, int)
+        ]
+        parts: list[tuple[Units, Array]] = [
+            (Categorical(np.unique(owners, return_counts=True)[1]), self._indicators),
+            *(
+                (layer_of(kind, len(by_kind[kind])), units_of(kind))
+                for kind in by_kind
+                if kind in ("bernoulli", "spin") or isinstance(kind, type)
+            ),
+            (self._gaussian, self._gaussian_at),
+            *((binned.units, binned.at) for binned in self._binned),
+        ]
         self.units = Mixed.of(parts)
         self.labels = {at: column.labels for at, column in enumerate(columns) if column.labels}
         self._empty = {at for at, column in enumerate(columns) if column.is_empty}
-        #: Whether the data behind the units takes only a few values.
-        self.is_discrete = not self.units.continuous.any()
+        #: Whether any column holds numbers other than flags and categories.
+        self.has_gaussian = len(self._gaussian_at) > 0
+        self.is_numeric = bool(self._binned) or self.has_gaussian
+        #: Whether no column has more than two values.
+        self.is_binary = not self.is_numeric and all(len(column.levels) <= 2 for column in columns)
         self._in_order = np.array_equal(self.column_of, np.arange(len(columns)))
         self._rescales = bool(self.location.any() or (self.scale != 1).any())
-        self._all_bernoulli = bool((kinds == "bernoulli").all())
-        self._has_custom = bool(custom)
-        self._all_binary = bool(((kinds == "bernoulli") | (kinds == "spin")).all())
+        self._all_bernoulli = list(by_kind) == ["bernoulli"]
 
     @property
     def is_affine(self) -> bool:
         """Whether unit i is just ``(column i - location) / scale``."""
-        return self._in_order and not len(self._indicators)
+        return self._in_order and not len(self._indicators) and not self._binned
 
     def takes_as_is(self, matrix: Any) -> bool:
         """Whether a CSR matrix is complete and valid, and encodes by `is_affine`."""
@@ -96,7 +133,7 @@ class Encoding:
             return bool(matrix.data.min(initial=0) >= 0 and matrix.data.max(initial=0) <= 1)
         discrete = ~self.units.continuous
         if (
-            self._has_custom
+            discrete.sum() > len(self._binary)
             or self.location[discrete].any()
             or not self.units.contains(0.0 * discrete).all()
         ):
@@ -106,30 +143,38 @@ class Encoding:
 
     def learned(self) -> "Encoding":
         """Return an encoding whose columns hold what the units have learned."""
-        if not self.units.parameters:
+        if not self.is_numeric:
             return self
         columns = list(self.columns)
         scales = self.scale[self._gaussian_at] / self._gaussian.inverse_std
         for at, scale in zip(self.column_of[self._gaussian_at], scales.tolist(), strict=True):
             columns[at] = columns[at]._replace(scale=scale)
+        for binned in self._binned:
+            for at, marginal, weights in zip(
+                binned.columns, binned.marginals, binned.units.log_weights, strict=True
+            ):
+                columns[at] = columns[at]._replace(marginal=marginal.with_weights(weights))
         return Encoding(columns)
 
-    def unit_keys(self) -> list[tuple[Any, ...]]:
+    def unit_keys(self) -> list[tuple[Hashable, ...]]:
         """Name each unit by what it means, so that two encodings can be matched up."""
-        keys: list[tuple[Any, ...]] = []
+        keys: list[tuple[Hashable, ...]] = []
         for at in dict.fromkeys(self.column_of.tolist()):
             column = self.columns[at]
             if column.kind == "categorical":
                 keys += [(at, level) for level in column.labels or column.levels]
             else:
-                keys.append((at, column.kind, column.location, column.scale))
+                meaning = column.kind, column.location, column.scale, column.is_constant
+                keys += [(at, *meaning, statistic) for statistic in range(column.width)]
         return keys
 
     def aligned(self, table: Table, grow: bool = False) -> Table:
         """Return the table with its text numbered as in the fitted columns."""
         return aligned(table, self.labels, self._empty, grow)
 
-    def _unit_values(self, block: Array, dtype: Any) -> Array:
+    def _states(self, block: Array, dtype: DTypeLike) -> Array:
+        if self._binned and len(self._binned[0].at) == self.units.width:
+            return self._binned[0].states(block, dtype)
         values = block if self._in_order else block[:, self.column_of]
         if len(self._indicators):
             cells = values[:, self._indicators]
@@ -140,50 +185,74 @@ class Encoding:
             exact = np.result_type(values, dtype)
             values = values - self.location.astype(exact)
             values /= self.scale.astype(exact)
-        values = values.astype(dtype, copy=len(self._indicators) > 0)
+        with np.errstate(over="ignore"):
+            values = values.astype(dtype, copy=bool(len(self._indicators) or self._binned))
+        for binned in self._binned:
+            values[:, binned.at] = binned.states(block, dtype)
         if len(self._indicators):
             values[:, self._indicators] = matches
-            units = self.units
-            # One hole in a one-hot block makes the whole variable missing.
-            holes = np.logical_or.reduceat(np.isnan(values), units.starts, axis=1)
-            values[holes[:, units.variables]] = np.nan
+            if np.isnan(matches.min()):
+                # One missing cell in a one-hot block makes the whole variable missing.
+                missing = np.logical_or.reduceat(np.isnan(values), self.units.starts, axis=1)
+                values[missing[:, self.units.variables]] = np.nan
         return values
 
     def for_training(self, block: Array) -> Array:
-        """Encode rows that are known to fit, as float32, with far outliers as missing cells."""
-        with np.errstate(over="ignore"):
-            values = self._unit_values(block, np.float32)
-        if self._reach is not None and not max(values.max(), -values.min()) <= self._reach.min():
-            values[abs(values) > self._reach] = np.nan
-        return values
+        """Encode rows that are known to fit, as float32."""
+        return self._states(block, np.float32)
 
-    def encode(self, table: Table, rows: slice, dtype: Any) -> Encoded:
+    def encode(self, table: Table, rows: slice, dtype: DTypeLike) -> Encoded:
         """Encode rows of an aligned table, which may share memory with the result."""
         block = table.dense(rows)
-        values = self._unit_values(block, dtype)
-        low, high = values.min(), values.max()
+        values = self._states(block, dtype)
+        low, high = (values.min(), values.max()) if self.is_affine else (block.min(), block.max())
         if self._all_bernoulli and low >= 0 and high <= 1 and self._in_order:
             return Encoded(rows, block, values)
-        if not (np.isfinite(low) and np.isfinite(high) and self.is_affine):
+        if not (np.isfinite(low) and np.isfinite(high)):
             refuse_infinity(table, np.isinf(block).any(axis=0))
-        if self.units.continuous.all():
+        if not len(self._coded):
             return Encoded(rows, block, values)
+        coded = values[:, self._coded]
         if self._rescales:
             # A level read in another precision is still that level.
-            nearest = values.round()
-            values = np.where(
-                ~self.units.continuous & (abs(values - nearest) < 1e-5), nearest, values
-            )
-        unseen = ~self.units.contains(values) & ~np.isnan(values)
-        if not unseen.any():
+            coded = np.where(abs(coded - coded.round()) < 1e-5, coded.round(), coded)
+            values[:, self._coded] = coded
+        is_unseen = ~self._coded_units.contains(coded) & ~np.isnan(coded)
+        if not is_unseen.any():
             return Encoded(rows, block, values)
+        unseen, values = np.zeros(values.shape, bool), values.copy()
+        unseen[:, self._coded] = is_unseen
         for unit in np.flatnonzero(unseen.any(axis=0)).tolist():
-            at = int(self.column_of[unit])
-            self._object_to(table, at, block[unseen[:, unit], at], values[unseen[:, unit]], unit)
-        return Encoded(rows, block, np.where(unseen, np.nan, values), unseen)
+            cells = unseen[:, unit]
+            self._object_to(
+                table, unit, block[cells, self.column_of[unit]], values[cells], cells.mean()
+            )
+        values[unseen] = np.nan
+        # A third number in a binary column counts as the nearer of its two.
+        nearer = np.clip(self._states(block, dtype)[:, self._binary], self._lowest, 1)
+        nearer = np.where(self._lowest < 0, np.copysign(1, nearer), nearer)
+        values[:, self._binary] = np.where(unseen[:, self._binary], nearer, values[:, self._binary])
+        return Encoded(rows, block, values, unseen)
 
-    def _object_to(self, table: Table, at: int, cells: Array, values: Array, unit: int) -> None:
-        """Raise or warn about unseen values, unless they are just new categories."""
+    @cached_property
+    def _coded(self) -> Array:
+        """The units that take only certain values."""
+        free = np.concatenate([self._gaussian_at, *(binned.at for binned in self._binned)])
+        return np.setdiff1d(np.arange(self.units.width), free)
+
+    @cached_property
+    def _coded_units(self) -> Units:
+        return self.units.select(self._coded)
+
+    @cached_property
+    def _lowest(self) -> Array:
+        return np.array([-(self.columns[at].kind == "spin") for at in self.column_of[self._binary]])
+
+    def _object_to(
+        self, table: Table, unit: int, cells: Array, values: Array, share: float
+    ) -> None:
+        """Raise or warn about a `share` of unseen values, unless they are no surprise."""
+        at = int(self.column_of[unit])
         column = self.columns[at]
         if column.group is not None:
             members = self.units.variables == self.units.variables[unit]
@@ -196,21 +265,35 @@ class Encoding:
             levels = " and ".join(f"{level:g}" for level in column.levels)
             message = (
                 f"{table.describe(at)} has the value {cells[0]:g}, but its {column.kind} unit "
-                f"takes {levels}. Code it as in fit, or "
-                "fit with visible_units='gaussian' for this column."
+                f"takes {levels}. Code it as in fit, or fit with visible_units='ordered' for it."
             )
-            if self._all_binary or not column.guessed:
+            if not column.guessed:
                 raise ValueError(message)
-            warnings.warn(f"{message} The cell is treated as an unseen category.", stacklevel=2)
+            if share > _RECODED and not column.is_constant:
+                warnings.warn(f"{message} It counts as the nearer of the two.", stacklevel=2)
 
     def log_jacobian(self, block: Array) -> Array:
         """Return what turns the probability of some rows' states into one of their values."""
         at = self._gaussian_at
         present = ~np.isnan(block[:, self.column_of[at]])
-        return present @ np.log(self._gaussian.inverse_std / self.scale[at])
+        total = present @ np.log(self._gaussian.inverse_std / self.scale[at])
+        for binned in self._binned:
+            cells = np.ascontiguousarray(block[:, binned.columns].T, np.float64)
+            total += sum(map(Marginal.log_density, binned.marginals, cells))
+        return total
+
+    def decode_draws(self, states: Array, rng: np.random.Generator) -> Array:
+        """Return drawn states as columns, with text still numbered."""
+        states = np.asarray(states)
+        table = self.decode(states, commit=True)
+        for binned in self._binned:
+            bins = binned.units.bins_of(states[:, binned.at])
+            for at, marginal, own in zip(binned.columns, binned.marginals, bins.T, strict=True):
+                table[:, at] = marginal.draw(own, rng)
+        return table
 
     def decode(self, values: Array, *, commit: bool) -> Array:
-        """Return unit values as columns, with text still numbered.
+        """Return the units' `readout` as columns, with text still numbered.
 
         Categories become the likeliest one. With `commit`, so do binary columns that
         held nothing but their two values in fit.
@@ -241,8 +324,8 @@ class Encoding:
             column = self.columns[self.column_of[start]]
             if column.kind == "categorical":
                 categorical.append(slice(start, start + size))
-            elif column.kind == "gaussian":
-                constant += [(start, column.low, column.low)] * (column.low == column.high)
+            elif column.kind in ("ordered", "gaussian"):
+                constant += [(start + size - 1, column.low, column.low)] * column.is_constant
             elif not column.between:
                 binary.append((start, *column.levels))
 

@@ -55,6 +55,15 @@ class Table:
         block = self.values[rows]
         return block.toarray() if sparse.issparse(block) else np.asarray(block)
 
+    def columns(self, rows: Array, columns: list[int]) -> Array:
+        """Return some cells as a dense array, without making their whole rows dense."""
+        block = (
+            self.values[np.ix_(rows, columns)]
+            if not sparse.issparse(self.values)
+            else self.values[rows][:, columns].toarray()
+        )
+        return np.asarray(block)
+
     def empty_columns(self) -> list[int]:
         if sparse.issparse(self.values):
             return []

@@ -1,36 +1,45 @@
-"""Widen an encoding for more data, whose columns may hold values that it has not seen."""
+"""Make an encoding for the training rows, or widen one for data that it has not seen."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from skbm._data.dask import ClusterRows
 from skbm._data.encoding import Encoding
+from skbm._data.marginal import Sample
 from skbm._data.rows import Rows
-from skbm._data.schema import Column, binary_column, gaussian_column, infer_columns, with_levels
+from skbm._data.schema import (
+    Column,
+    binary_column,
+    gaussian_column,
+    infer_columns,
+    ordered_column,
+    samples,
+    with_levels,
+)
 from skbm._ops import Array
 
-#: A Gaussian column starts afresh if a chunk's bulk lies this many spreads from its centre.
-_FAR = 4
+#: A chunk of a stream moves a column's bins if it has this share of the rows behind them.
+_TELLING_CHUNK = 0.05
 
 
 def encoding_for(
-    rows: Rows, visible_units: object, old: Encoding | None
+    rows: Rows, visible_units: object, old: Encoding | None, partial: bool
 ) -> tuple[Encoding, Array | None]:
     """Return a new encoding that covers the rows, and each unit's place in the `old` one or -1.
 
     The places are None if no unit has changed.
     """
-    known, table = old.columns if old else [], rows.table
+    known = old.columns if old else []
     found = [infer_columns(rows, visible_units, known)]
     if isinstance(rows, ClusterRows):
         found += rows.columns_of_blocks(visible_units, known or found[0])
     merged = known or found.pop(0)
     for columns in found:
-        merged = [
-            _extended(*pair, table.describe(at))
-            for at, pair in enumerate(zip(merged, columns, strict=True))
-        ]
-    encoding = Encoding(merged)
-    if old is None or merged == known:
+        pairs = enumerate(zip(merged, columns, strict=True))
+        merged = [_extended(*pair, rows.table.describe(at)) for at, pair in pairs]
+    encoding = Encoding(_measured(merged, known, rows, partial))
+    if old is None or encoding.columns == known:
         return encoding, None
     old_keys, keys = old.unit_keys(), encoding.unit_keys()
     places = {key: place for place, key in enumerate(old_keys)}
@@ -45,33 +54,57 @@ def _extended(old: Column, new: Column, name: str) -> Column:
         raise ValueError(f"{name} holds text in one part of the data and numbers in another.")
     if old.kind == "categorical":
         return with_levels(old, sorted({*(old.labels or old.levels), *(new.labels or new.levels)}))
-    if old.kind == "gaussian" and old.low < old.high:
-        return _rescaled(old, new)
     values = {old.low, old.high, new.low, new.high}
     between = old.between or new.between or len(values) > 2
     seen = old._replace(low=min(values), high=max(values), between=between)
     fits = values <= set(old.levels) and not new.between
-    if len(values) == 1 or fits or (old.levels and not old.guessed):
+    if len(values) == 1 or fits or not old.guessed or old.between:
         return seen
-    if new.kind == "gaussian" and new.low < new.high:
-        return new._replace(low=seen.low, high=seen.high, between=between)
-    if len(values) == 2 and old.guessed:
-        return binary_column(seen, seen.low, seen.high)
-    return _spanning(seen, seen.low, seen.high, np.inf)
+    plain = Column("ordered", seen.low, seen.high, between, guessed=True)
+    return plain if between else binary_column(plain, seen.low, seen.high)
 
 
-def _rescaled(old: Column, new: Column) -> Column:
-    shift = abs(new.location - old.location)
-    if new.low == new.high and shift > old.reach:
-        return old
-    width = new.spread if new.low < new.high else 0
-    if shift + width <= _FAR * old.spread:
-        return old
-    low = min(old.location - old.spread, new.location - width)
-    high = max(old.location + old.spread, new.location + width)
-    return _spanning(old, low, high, max(old.reach, new.reach) + shift)
+def _measured(
+    columns: list[Column], known: Sequence[Column], rows: Rows, partial: bool
+) -> list[Column]:
+    """Give Gaussian columns their scale and ordered ones their bins, where these are due.
+
+    Statistics follow ranks, so they keep their meaning, and their couplings, when bins move.
+    """
+    due = [
+        at
+        for at, column in enumerate(columns)
+        if column.kind in ("ordered", "gaussian")
+        and not column.is_empty
+        and _is_due(column, known[at] if known else None, rows, at, partial)
+    ]
+    columns, precision = list(columns), float(np.finfo(rows.table.float_type).eps)
+    n_ordered = sum(column.kind == "ordered" for column in columns)
+    for at, sample in zip(due, samples(rows, due), strict=True):
+        column, old = columns[at], known[at] if known else None
+        if old is not None and not old.is_empty and (partial or len(sample.values) == 1):
+            ends = np.array([old.low, old.high])
+            earlier = (
+                old.marginal.as_sample() if old.marginal else Sample.of(ends, *np.ones((2, 2)))
+            )
+            sample = sample.joined(earlier)
+        if column.kind == "gaussian":
+            columns[at] = gaussian_column(column, sample)
+        else:
+            columns[at] = ordered_column(column, sample, n_ordered, precision)
+    return columns
 
 
-def _spanning(column: Column, low: float, high: float, reach: float) -> Column:
-    spread = (high - low) / 2
-    return gaussian_column(column, low + spread, spread, spread / 8, reach)
+def _is_due(column: Column, old: Column | None, rows: Rows, at: int, partial: bool) -> bool:
+    if (
+        old is None
+        or old.is_empty
+        or old.kind != column.kind
+        or old.is_constant != column.is_constant
+    ):
+        return True
+    marginal = old.marginal
+    if marginal is None or np.isnan(rows.low[at]):
+        return False
+    is_beyond = rows.low[at] < marginal.low or rows.high[at] > marginal.high
+    return not partial or is_beyond or rows.epoch_size >= _TELLING_CHUNK * marginal.counts.sum()

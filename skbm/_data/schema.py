@@ -1,31 +1,37 @@
 """Decide from its values how each column is modelled."""
 
 from collections import Counter
-from collections.abc import Sequence
-from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from skbm._data.declarations import declared_kinds
-from skbm._data.refusals import (
-    check_one_hot,
-    refuse_free_text,
-    refuse_other_states,
-)
+from skbm import _ops as ops
+from skbm._data.declarations import Kind, declared_kinds
+from skbm._data.marginal import Marginal, Sample
+from skbm._data.refusals import check_one_hot, refuse_free_text, refuse_other_states
 from skbm._data.rows import Rows
-from skbm._data.spread import Spread, has_values_between, measure_spread
 from skbm._ops import Array
+from skbm.units import Units
 
 MOST_CATEGORIES = 1000
-_RARE = 0.1
+_SAMPLE_CELLS, _LEAST_SAMPLE, _MOST_SAMPLE = 2**21, 2000, 20_000
+
+
+MOST_CATEGORIES = 1000
+_SAMPLE_CELLS, _LEAST_SAMPLE, _MOST_SAMPLE = 2**21, 2000, 20_000
+#: The bins that all ordered columns share, and the bounds on one column's part.
+_ALL_BINS, _LEAST_BINS, _MOST_BINS = 2048, 4, 32
+_MOST_WITH_TWO_STATISTICS = 100
 
 
 class Column(NamedTuple):
     """How one column becomes units. A column with no values (`low` is NaN) gets none."""
 
     #: One of `KINDS`, or a user's subclass of `Units`.
-    kind: Any
+    kind: Kind
     low: float = 0.0
     high: float = 1.0
     #: Whether it has values strictly between `low` and `high`.
@@ -34,44 +40,59 @@ class Column(NamedTuple):
     levels: tuple[float, ...] = ()
     #: The text behind each level, if any.
     labels: tuple[str, ...] = ()
-    #: A unit that is not categorical holds ``(value - location) / scale``.
+    #: A binary or Gaussian unit holds ``(value - location) / scale``.
     location: float = 0.0
     scale: float = 1.0
-    #: A Gaussian column's scale as first measured, and the least that it may learn.
-    spread: float = 1.0
-    least_scale: float = 1.0
-    #: Training leaves out cells farther than this from `location`.
-    reach: float = np.inf
     #: The first column of its one-hot block, if it is in one.
     group: int | None = None
     guessed: bool = False
+    #: The bins of an ordered column.
+    marginal: Marginal | None = None
 
     @property
     def is_empty(self) -> bool:
         return self.low != self.low
 
     @property
-    def categories(self) -> list[str | float] | None:
+    def is_constant(self) -> bool:
+        return self.low == self.high and self.kind != "categorical"
+
+    @property
+    def categories(self) -> list[str | float] | dict[str, object] | None:
+        """Its entry in `categories_`."""
+        if self.marginal is not None:
+            return {field.name: getattr(self.marginal, field.name) for field in fields(Marginal)}
         return list(self.labels or self.levels) if self.kind == "categorical" else None
 
+    @property
+    def width(self) -> int:
+        """The number of its units."""
+        if self.marginal is not None:
+            return self.marginal.statistics.shape[1]
+        return len(self.levels) if self.kind == "categorical" else 1
 
-def infer_columns(rows: Rows, visible_units: Any, known: Sequence[Column] = ()) -> list[Column]:
+
+def infer_columns(rows: Rows, visible_units: object, known: Sequence[Column] = ()) -> list[Column]:
     """Describe each column of the rows, or raise if one cannot be modelled as asked.
 
-    Columns that are `known` from earlier data keep their kind where they surely can.
+    Columns that are `known` from earlier data keep their kind where they surely can. Ordered
+    and Gaussian ones still lack their bins and their scale.
     """
     table = rows.table
     kinds, groups = declared_kinds(visible_units, table)
     for at, old in enumerate(known):
-        if not old.is_empty and (
-            old.kind == "categorical" or (old.kind == "gaussian" and old.low < old.high)
+        if (old.low < old.high and old.kind in ("ordered", "gaussian")) or (
+            old.kind == "categorical" and not old.is_empty
         ):
             kinds[at] = old.kind
-    many_valued = has_values_between(rows)
-    spread = cache(lambda: measure_spread(rows, many_valued))
-    grey = many_valued.any() and _is_grey(rows, many_valued, spread())
     columns: dict[int, Column] = {}
-    facts = zip(kinds, rows.low.tolist(), rows.high.tolist(), many_valued.tolist(), strict=True)
+    facts = zip(
+        kinds,
+        rows.low.tolist(),
+        rows.high.tolist(),
+        _has_values_between(rows).tolist(),
+        strict=True,
+    )
     undecided = []
     for at, (kind, low, high, between) in enumerate(facts):
         column = Column(kind, low, high, between, guessed=kind == "auto")
@@ -83,8 +104,8 @@ def infer_columns(rows: Rows, visible_units: Any, known: Sequence[Column] = ()) 
         if kind == "auto" and not column.is_empty:
             if at in table.labels or at in table.categorical:
                 kind = "categorical"
-            elif between or (low < high and grey and spread().off_mode[at] < _RARE):
-                kind = "gaussian"
+            elif between:
+                kind = "ordered"
         if at in groups:
             if at in table.labels or between or not {low, high} <= {0, 1}:
                 raise ValueError(f"{table.describe(at)} is in a one-hot block, but is not 0/1.")
@@ -93,8 +114,8 @@ def infer_columns(rows: Rows, visible_units: Any, known: Sequence[Column] = ()) 
             undecided.append((at, column))
         elif kind == "categorical":
             columns[at] = _categorical(column, at, rows)
-        elif kind == "gaussian":
-            columns[at] = gaussian_column(column, *spread().of(at))
+        elif kind in ("ordered", "gaussian"):
+            columns[at] = column._replace(kind=kind)
         elif isinstance(kind, type):
             refuse_other_states(rows, at, kind)
             columns[at] = custom_column(kind)
@@ -106,53 +127,68 @@ def infer_columns(rows: Rows, visible_units: Any, known: Sequence[Column] = ()) 
     if undecided:
         codings = Counter((c.kind, c.levels[:2]) for c in columns.values())
         majority = codings.most_common(1)[0][0] if codings else ("bernoulli", (0.0, 1.0))
-        columns |= {
-            at: _following(column, *majority) or gaussian_column(column, *spread().of(at))
-            for at, column in undecided
-        }
+        columns |= {at: _following(column, *majority) for at, column in undecided}
     if not known and all(column.is_empty for column in columns.values()):
         raise ValueError("Every cell of X is missing (NaN): there is nothing to learn from.")
     return [columns[at] for at in range(len(kinds))]
 
 
-def _is_grey(rows: Rows, many_valued: Array, spread: Spread) -> bool:
-    """Whether the table is like pixels or counts.
+def _has_values_between(rows: Rows) -> Array:
+    """Return which columns have more than two values."""
+    between, at = np.zeros(len(rows.low), bool), np.flatnonzero(rows.high > rows.low)
+    for cut in rows.cuts:
+        if not len(at):
+            break
+        # A gather costs more than the comparisons that it would save, unless it saves most.
+        some = at if len(at) < len(between) / 4 else slice(None)
+        block = rows.table.dense(cut)[:, some]
+        dtype = np.result_type(block, np.float32)
+        inside = (block > rows.low[some].astype(dtype)) & (block < rows.high[some].astype(dtype))
+        if inside.any():
+            between[some] |= inside.any(axis=0)
+            at = at[~between[at]]
+    return between
 
-    There, a nearly constant column shows two values only by chance, and the next
-    fold may show a third.
-    """
-    flags = ~many_valued & (spread.off_mode >= _RARE)
-    if rows.table.labels or flags.sum() > many_valued.sum() / 20:
-        return False
-    floors = rows.low[many_valued]
-    common_floor = len(floors) >= 8 and np.mean(floors == np.median(floors)) > 0.5
-    return bool(common_floor or (spread.off_mode[many_valued] < _RARE).sum() >= 3)
+
+def samples(rows: Rows, columns: list[int]) -> Iterator[Sample]:
+    """Yield the values of some columns, from enough rows to place their bins, and their range."""
+    numbers, counts = rows.index, rows.weights * (rows.epoch_size / rows.weights.sum())
+    most = int(np.clip(_SAMPLE_CELLS // max(1, len(columns)), _LEAST_SAMPLE, _MOST_SAMPLE))
+    if len(numbers) > most:
+        numbers, counts = np.unique(rows.evenly(most), return_counts=True)
+    for block in ops.blocks(len(columns), len(numbers), _SAMPLE_CELLS * 2):
+        some = columns[block]
+        cells = rows.table.columns(numbers, some).T
+        for at, values in zip(some, np.ascontiguousarray(cells, np.float64), strict=True):
+            present = values == values
+            ends = np.nan_to_num([rows.low[at], rows.high[at]])
+            own = counts[present]
+            yield Sample.of(np.r_[values[present], ends], np.r_[own, 1e-3, 1e-3], np.r_[own, 0, 0])
 
 
-def gaussian_column(
-    column: Column, location: float, scale: float, least: float, reach: float
-) -> Column:
-    return column._replace(
-        kind="gaussian",
-        levels=(),
-        location=location,
-        scale=scale,
-        spread=scale,
-        least_scale=least,
-        reach=reach,
-    )
+def gaussian_column(column: Column, sample: Sample) -> Column:
+    mean = float(np.average(sample.values, weights=sample.counts))
+    deviation = float(np.sqrt(np.average((sample.values - mean) ** 2, weights=sample.counts)))
+    return column._replace(location=mean, scale=1.0 if column.is_constant else deviation)
+
+
+def ordered_column(column: Column, sample: Sample, n_ordered: int, precision: float) -> Column:
+    """Wide tables get fewer bins and statistics, as each costs a pass in every update."""
+    most_bins = int(np.clip(_ALL_BINS // n_ordered, _LEAST_BINS, _MOST_BINS))
+    old = column.marginal
+    n_statistics = column.width if old else 2 if n_ordered <= _MOST_WITH_TWO_STATISTICS else 1
+    marginal = Marginal.fit(sample, most_bins, n_statistics, precision)
+    return column._replace(marginal=marginal.taught_by(old) if old else marginal)
 
 
 @lru_cache(64)
 def binary_column(column: Column, off: float, on: float) -> Column:
     kind = "spin" if (off, on) == (-1, 1) else "bernoulli"
     location, scale = (0.0, 1.0) if kind == "spin" else (off, on - off)
-    return column._replace(
-        kind=kind, levels=(off, on), location=location, scale=scale, least_scale=scale
-    )
+    return column._replace(kind=kind, levels=(off, on), location=location, scale=scale)
 
 
-def custom_column(kind: Any) -> Column:
+def custom_column(kind: type[Units]) -> Column:
     low, high = min(kind.states), max(kind.states)
     return Column(kind, low, high, between=True, levels=tuple(kind.states))
 
@@ -170,15 +206,15 @@ def _named_binary(column: Column, name: str) -> Column:
     return binary_column(column, -1.0 if column.kind == "spin" else 0.0, 1.0)
 
 
-def _following(column: Column, kind: str, levels: tuple[float, ...]) -> Column | None:
+def _following(column: Column, kind: Kind, levels: tuple[float, ...]) -> Column:
     """Give a constant or empty column the binary coding of the majority, if it can take one."""
     if column.is_empty:
         return column._replace(kind=kind) if column.guessed else column
     if kind in ("bernoulli", "spin") and column.low in levels:
         return binary_column(column, *levels)
-    if kind != "gaussian" and column.low in (0, 1):
+    if kind not in ("ordered", "gaussian") and column.low in (0, 1):
         return binary_column(column, 0.0, 1.0)
-    return None
+    return column._replace(kind="ordered")
 
 
 def _categorical(column: Column, at: int, rows: Rows) -> Column:
@@ -197,7 +233,7 @@ def _categorical(column: Column, at: int, rows: Rows) -> Column:
     return with_levels(column, labels or levels.tolist())
 
 
-def with_levels(column: Column, categories: list[Any]) -> Column:
+def with_levels(column: Column, categories: list[str] | list[float]) -> Column:
     if isinstance(categories[0], str):
         levels = tuple(map(float, range(len(categories))))
         return column._replace(kind="categorical", levels=levels, labels=tuple(categories))

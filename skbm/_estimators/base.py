@@ -28,6 +28,7 @@ from skbm._estimators.parameters import RULES, Data, Rule, Seed, UnitType, Visib
 from skbm._learn import init, resume
 from skbm._learn.config import Options, TrainConfig, hidden_type, summary
 from skbm._learn.data import TrainingData
+from skbm._learn.features import location_and_scale
 from skbm._learn.monitor import Monitor, StopTraining
 from skbm._learn.recipes import Recipe
 from skbm._learn.state import Progress, Record, TrainState
@@ -53,7 +54,7 @@ class Model(
 
     _rules: ClassVar[Mapping[str, Rule]] = RULES
     #: Makes the first parameters, and trains them.
-    _start: ClassVar[Callable[[list[Units], Array, Options, Noise], init.Start]]
+    _start: ClassVar[Callable[[list[Units], TrainingData, Options, Noise], init.Start]]
     _recipe: ClassVar[Recipe]
 
     visible_units: VisibleUnits
@@ -63,6 +64,8 @@ class Model(
     random_state: Seed
     n_features_in_: int
     hidden_units_: UnitType
+    hidden_location_: Array | None
+    hidden_scale_: Array | None
     history_: list[Record]
     _encoding: Encoding
     _layout: Layout
@@ -196,7 +199,7 @@ class Model(
     def _run(self, rows: Rows, known: Attributes, options: Options, **user_data: object) -> None:
         """Train on copies, and change the estimator only if that ends well or by Ctrl-C."""
         old = None if options.fresh else self._encoding
-        encoding, places = encoding_for(rows, self.visible_units, old)
+        encoding, places = encoding_for(rows, self.visible_units, old, options.partial)
         data = TrainingData(replace(rows, table=encoding.aligned(rows.table)), encoding)
         hidden = hidden_type(options, encoding, None if options.fresh else self.hidden_units_)
         state = self._first_state(data, places, hidden, known, options)
@@ -233,9 +236,7 @@ class Model(
         seed = known["_seed"]
         state = TrainState([], [], Noise([seed, len(history)]), seed, history=history)
         if options.fresh or places is not None:
-            state.networks, state.means = type(self)._start(
-                layers, data.means(), options, state.rng
-            )
+            state.networks, state.means = type(self)._start(layers, data, options, state.rng)
         if not options.fresh:
             resume.carry_over(state, self._state(np.float32), layers, places)
         state.networks = [network.working_copy() for network in state.networks]
@@ -253,10 +254,16 @@ class Model(
     ) -> Attributes:
         """Return the attributes of a model whose training has ended at this state."""
         variance = data.variance(state.means[0])
-        posterior = self._inference_for(state, variance).rough_means(data.sample)
+        inference = self._inference_for(state, variance)
+        posterior = inference.rough_means(data.sample)
         networks = [network.astype(data.rows.table.float_type) for network in state.networks]
         exported = [Network(n.units, *ops.exported((n.biases, n.couplings))) for n in networks]
+        scaling: tuple[Array | None, Array | None] = None, None
+        if posterior and state.networks[0].units[1].continuous.all():
+            scaling = location_and_scale(inference, data, state.progress)
         return self._attributes(data.encoding.learned(), exported, hidden) | {
+            "hidden_location_": scaling[0],
+            "hidden_scale_": scaling[1],
             "config_": summary(config),
             "history_": state.history,
             "n_iter_": len(state.history),
@@ -272,6 +279,8 @@ class Model(
         return self._published(networks) | {
             "visible_units_": np.array([column.kind for column in columns], dtype=object),
             "hidden_units_": hidden,
+            "hidden_location_": None,
+            "hidden_scale_": None,
             "visible_location_": np.array([column.location for column in columns]),
             "visible_scale_": np.array([column.scale for column in columns]),
             "categories_": [column.categories for column in columns],
@@ -287,7 +296,7 @@ class Model(
     def _adopt(self, encoding: Encoding, networks: list[Network]) -> Self:
         """Become a fitted model with parameters that came without data."""
         self._check_parameters()
-        hidden = hidden_type(Options.of(vars(self)), encoding, None)
+        hidden = hidden_type(Options.of(vars(self)), encoding, None, given=True)
         vars(self).update(self._attributes(encoding, networks, hidden))
         self.n_features_in_, self.n_iter_, self.history_ = len(encoding.columns), 0, []
         self.config_, self._layout = summary(None), array_layout()
@@ -354,10 +363,15 @@ class Model(
         Returns
         -------
         H : ndarray of shape (n_samples, n_features_out)
-            In [0, 1] for Bernoulli units, and positive for rectified ones. It is float32 if
-            `X` is, else float64.
+            In [0, 1] for Bernoulli units. Rectified ones give ``(mean - hidden_location_) *
+            hidden_scale_``, or 0 if that is less. It is float32 if `X` is, else float64.
         """
-        return self._transform(self._blocks(X))
+        features = self._transform(self._blocks(X))
+        if self.hidden_location_ is not None and self.hidden_scale_ is not None:
+            features -= self.hidden_location_.astype(features.dtype)
+            np.maximum(features, 0, out=features)
+            features *= self.hidden_scale_.astype(features.dtype)
+        return features
 
     def _transform(self, blocks: Blocks) -> Array:
         dtype = blocks.table.float_type

@@ -15,6 +15,7 @@ from skbm._estimators.parameters import (
     RULES,
     Categories,
     Seed,
+    UnitType,
     VisibleUnits,
     check_lateral_width,
     integer,
@@ -39,6 +40,7 @@ class BoltzmannMachine(Undirected):
     n_components : int, default=128
         Hidden units; 0 for a fully visible machine.
     {visible_units}
+    {hidden_units}
     lateral : {"both", "visible", "hidden"}, default="both"
         Which layers have couplings within them. With "visible", posteriors are exact.
     coupling_mask : array-like of bool of shape (n_features, n_features), default=None
@@ -98,6 +100,7 @@ class BoltzmannMachine(Undirected):
         n_components: int = 128,
         *,
         visible_units: VisibleUnits = "auto",
+        hidden_units: UnitType = "auto",
         lateral: str = "both",
         coupling_mask: ArrayLike | None = None,
         algorithm: str = "auto",

@@ -19,6 +19,7 @@ from skbm._estimators.parameters import (
     RULES,
     Categories,
     Seed,
+    UnitType,
     VisibleUnits,
     integer,
     one_of,
@@ -40,6 +41,7 @@ class DeepBoltzmannMachine(Undirected):
     n_components : int or tuple of int, default=(256, 128)
         Units in each hidden layer, nearest the data first.
     {visible_units}
+    {hidden_units}
     pretrain : bool, default=True
         First train each layer as a restricted machine, for `n_iter` epochs of its own.
         `partial_fit` never does.
@@ -91,6 +93,7 @@ class DeepBoltzmannMachine(Undirected):
         n_components: int | tuple[int, ...] = (256, 128),
         *,
         visible_units: VisibleUnits = "auto",
+        hidden_units: UnitType = "auto",
         pretrain: bool = True,
         algorithm: str = "pcd",
         inference: str = "gibbs",

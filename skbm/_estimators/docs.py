@@ -12,6 +12,11 @@ visible_units : str, sequence or mapping, default="auto"
     "categorical" is one one-hot variable. "auto" decides by value: -1/+1 is spin, any
     other two values are Bernoulli, text and category dtypes are categorical, and other
     numbers are Gaussian. A subclass of `skbm.units.Units` can stand for a name.""",
+    "hidden_units": """\
+hidden_units : {"auto", "bernoulli", "rectified"} or subclass of Units, default="auto"
+    Rectified units are Gaussians truncated at 0. They cannot be coupled to each other or to
+    Gaussian columns. "auto" is "rectified" where that is possible and some column has more
+    than two values, else "bernoulli".""",
     "chains": """\
 n_gibbs_steps : int or "auto", default="auto"
     Gibbs sweeps an update: the k of CD-k and PCD-k. "auto" is 5, or 1 for a fixed

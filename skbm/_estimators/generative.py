@@ -83,6 +83,8 @@ class Generative(Model):
             raise ValueError(
                 f"X has {hidden.shape[1]} columns, but transform gives {self._n_features_out}."
             )
+        if self.hidden_location_ is not None and self.hidden_scale_ is not None:
+            hidden = (hidden / self.hidden_scale_ + self.hidden_location_).astype(hidden.dtype)
         layer = min(self._output_layers(), default=0)
         hidden = hidden[:, : len(self._means[layer])]
         values = self._inference(hidden.dtype).expected_visible(layer, ops.put(hidden))
@@ -237,7 +239,7 @@ class Generative(Model):
         rng = Noise(self._draw_seed(random_state))
         if np.isnan(values).any():
             values = inference.sample(values, n_samples, rng, n_burn_in)
-        columns = np.where(np.isnan(row), encoding.decode(values, commit=True), row)
+        columns = np.where(np.isnan(row), encoding.decode_draws(values, rng.generator), row)
         columns = np.broadcast_to(columns, (n_samples, row.shape[1])).copy()
         return write_rows(columns, encoding.labels, self._layout)
 
@@ -250,7 +252,7 @@ class Generative(Model):
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
             Rows with NaN, None or ``pandas.NA`` in the cells to fill.
         draw : bool, default=False
-            If False, give the best guess: the posterior mean of a continuous cell and the
+            If False, give the best guess: the posterior mean of a numeric cell and the
             likeliest level of any other. If True, draw from the posterior, as multiple
             imputation needs.
         random_state : int, RandomState or Generator, default=None
@@ -275,11 +277,12 @@ class Generative(Model):
             for at, particles in inference.particles(values, None, rng) if len(needy) else ():
                 values[at] = particles.mean(0) if not rng else particles.draw_visible(1, rng)[:, 0]
             at, columns = np.nonzero(missing[needy])
-            return (
-                needy[at] + rows.start,
-                columns,
-                encoding.decode(values, commit=True)[at, columns],
+            filled = (
+                encoding.decode_draws(values, rng.generator)
+                if rng
+                else encoding.decode(values, commit=True)
             )
+            return needy[at] + rows.start, columns, filled[at, columns]
 
         parts = self._blocks_of(original).map(fills, np.float64, slow=True)
         rows, columns, values = map(np.concatenate, zip(*parts, strict=True))

@@ -1,5 +1,6 @@
 """Between users' parameter arrays and networks: `from_parameters` in, public attributes out."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 from numbers import Integral
 from typing import Any
@@ -9,7 +10,8 @@ import numpy as np
 from skbm._data.declarations import declared_kinds
 from skbm._data.encoding import Encoding
 from skbm._data.frames import Table
-from skbm._data.schema import Column, custom_column, gaussian_column, with_levels
+from skbm._data.marginal import Marginal
+from skbm._data.schema import Column, custom_column, with_levels
 from skbm._estimators.parameters import VisibleUnits
 from skbm._model.network import Network
 from skbm._ops import Array
@@ -70,22 +72,27 @@ def given_encoding(
         zip(kinds, locations.tolist(), scales.tolist(), strict=True)
     ):
         levels = None if categories is None else categories[at]
-        if levels is not None:
+        if levels is not None and kind != "ordered":
             levels = range(int(levels)) if isinstance(levels, Integral) else levels
             levels = [str(level) if isinstance(level, str) else float(level) for level in levels]
             columns.append(with_levels(Column("categorical"), levels))
         elif kind == "categorical":
             raise ValueError(f"Column {at} is categorical, so `categories` must give its levels.")
+        elif kind == "ordered":
+            if not isinstance(levels, Mapping):
+                raise ValueError(f"Column {at} is ordered, so `categories` must give its bins.")
+            columns.append(
+                Column(kind, levels["low"], levels["high"], True, marginal=Marginal(**levels))
+            )
         elif isinstance(kind, type):
             columns.append(custom_column(kind))
         elif kind == "gaussian":
-            unbounded = Column(kind, -np.inf, np.inf, between=True)
-            columns.append(gaussian_column(unbounded, shift, size, size / 4, np.inf))
+            columns.append(Column(kind, -np.inf, np.inf, between=True, location=shift, scale=size))
         else:
             kind, off = ("spin", shift - size) if kind == "spin" else ("bernoulli", shift)
             on = shift + size
             column = Column(kind, off, on, levels=(off, on))
-            columns.append(column._replace(location=shift, scale=size, least_scale=size))
+            columns.append(column._replace(location=shift, scale=size))
     encoding = Encoding(columns)
     if encoding.units.width != n_units:
         raise ValueError(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from skbm.units import Units
+from skbm.units import Categorical, Mixed, Ordered, Units
 
 #: An array-like, a sparse matrix, a data frame or a tensor, which share no type.
 Data: TypeAlias = Any
@@ -72,6 +72,15 @@ LAYER_SIZES = Rule(
 RULES: Mapping[str, Rule] = {
     "batch_size": integer(1) | AUTO,
     "early_stopping": FLAG,
+    "hidden_units": one_of("auto", "bernoulli", "rectified")
+    | Rule(
+        "a subclass of Units with one unit a variable",
+        lambda value: (
+            isinstance(value, type)
+            and issubclass(value, Units)
+            and not issubclass(value, Categorical | Ordered | Mixed)
+        ),
+    ),
     "inference": one_of("mean-field", "gibbs"),
     "l1_penalty": NON_NEGATIVE,
     "learning_rate": POSITIVE | AUTO,

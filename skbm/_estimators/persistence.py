@@ -6,6 +6,7 @@ from typing import Any
 
 from skbm import _ops as ops
 from skbm._data.encoding import Encoding
+from skbm._data.marginal import Marginal
 from skbm._data.schema import Column
 from skbm._data.writing import layout_from_format_1
 from skbm._learn.state import Progress
@@ -18,7 +19,10 @@ State = dict[str, Any]
 def saved(attributes: State) -> State:
     state = dict(ops.to_host(attributes), format_version=FORMAT_VERSION)
     if "_encoding" in state:
-        state["_encoding"] = [column._asdict() for column in state["_encoding"].columns]
+        state["_encoding"] = [
+            column._asdict() | {"marginal": column.marginal and column.categories}
+            for column in state["_encoding"].columns
+        ]
         state["_progress"] = asdict(state["_progress"])
     return state
 
@@ -35,7 +39,14 @@ def restored(state: State, estimator_type: type) -> State:
     if "_encoding" in state:
         if version == 1:
             _from_format_1(state)
-        state["_encoding"] = Encoding([Column(**column) for column in state["_encoding"]])
+        state["_encoding"] = Encoding(
+            [
+                Column(
+                    **column | {"marginal": column["marginal"] and Marginal(**column["marginal"])}
+                )
+                for column in state["_encoding"]
+            ]
+        )
         state["_progress"] = Progress.of(state["_progress"])
     # Parameters added since the model was saved take their defaults.
     return _defaults(estimator_type) | state
@@ -77,5 +88,13 @@ def _from_format_1(state: State) -> None:
         "initial_states": state.pop("_anchors", []),
     }
     state["_layout"] = layout_from_format_1(state["_layout"])
+    state["_encoding"] = [
+        {name: column.get(name) for name in Column._fields} for column in state["_encoding"]
+    ]
     state["_means"] = state.pop("_rates")
-    state["hidden_units_"], state["config_"] = "bernoulli", {}
+    state |= {
+        "hidden_units_": "bernoulli",
+        "hidden_location_": None,
+        "hidden_scale_": None,
+        "config_": {},
+    }

@@ -12,7 +12,15 @@ from skbm._estimators.base import Attributes
 from skbm._estimators.blocks import Blocks
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.given import checked, given_encoding, layer_attributes
-from skbm._estimators.parameters import RULES, Categories, Seed, VisibleUnits, integer, one_of
+from skbm._estimators.parameters import (
+    RULES,
+    Categories,
+    Seed,
+    UnitType,
+    VisibleUnits,
+    integer,
+    one_of,
+)
 from skbm._estimators.undirected import Undirected
 from skbm._model.network import Network
 from skbm._ops import Array
@@ -33,6 +41,7 @@ class RestrictedBoltzmannMachine(Undirected):
     n_components : int, default=256
         Hidden units.
     {visible_units}
+    {hidden_units}
     {model_moments}
     {chains}
     n_mean_field_iter : int, default=20
@@ -71,6 +80,7 @@ class RestrictedBoltzmannMachine(Undirected):
         n_components: int = 256,
         *,
         visible_units: VisibleUnits = "auto",
+        hidden_units: UnitType = "auto",
         algorithm: str = "pcd",
         n_gibbs_steps: int | str = "auto",
         n_chains: int | str = "auto",

@@ -21,6 +21,7 @@ from skbm._estimators.parameters import (
     Categories,
     Data,
     Seed,
+    UnitType,
     VisibleUnits,
     integer,
     one_of,
@@ -50,6 +51,7 @@ class RBMClassifier(Classifying, Undirected):
     n_components : int, default=256
         Hidden units.
     {visible_units}
+    {hidden_units}
     objective : {"hybrid", "generative", "discriminative"}, default="hybrid"
         "generative" is log p(row, class), "discriminative" is log p(class | row), and
         "hybrid" adds them. A discriminative model knows nothing of p(row), so it takes no
@@ -107,6 +109,7 @@ class RBMClassifier(Classifying, Undirected):
         n_components: int = 256,
         *,
         visible_units: VisibleUnits = "auto",
+        hidden_units: UnitType = "auto",
         objective: str = "hybrid",
         generative_weight: float = 0.05,
         algorithm: str = "pcd",

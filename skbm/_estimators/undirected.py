@@ -183,8 +183,10 @@ class Undirected(Generative):
         seed = self._seed_of_call(random_state)
 
         def advance(block: Encoded) -> Array:
-            states = machine.gibbs(block.values, n_steps, Noise([*seed, block.rows.start]))
-            return encoding.decode(states[0], commit=True)
+            rng = Noise([*seed, block.rows.start])
+            return encoding.decode_draws(
+                machine.gibbs(block.values, n_steps, rng)[0], rng.generator
+            )
 
         columns = np.concatenate(blocks.map(advance, np.float32, slow=n_steps > 4))
         return write_rows(columns, encoding.labels, self._layout)

@@ -154,14 +154,15 @@ class BeliefInference:
         return parts
 
     def expected_visible(self, layer: int, hidden: Array) -> Array:
-        """Return the visible means from a downward pass of means."""
+        """Return the mean visible readout from a downward pass of means."""
         states = [
             np.zeros((len(hidden), units.width), hidden.dtype) for units in self.network.units
         ]
         if layer:
             states[layer] = hidden
         self.network.descend(states, max(layer - 1, 0), None)
-        return states[0]
+        field = np.broadcast_to(self.network.generative_field(0, states), states[0].shape)
+        return self.network.units[0].expected_readout(field)
 
     def particles(
         self, visible: Array, n_draws: int | None = None, rng: Noise | None = None

@@ -141,10 +141,10 @@ class MissingEnumeration:
         order = units.n_levels[variables].argsort(axis=1, kind="stable")
         *digits, rest = np.unravel_index(numbers, (*self._n_levels, self._complete.size))
         visible = np.nan_to_num(observed)[:, None].repeat(len(numbers), axis=1)
-        rows, (places, values) = np.arange(len(observed))[:, None], units.level_table
+        rows, (places, values) = np.arange(len(observed))[:, None, None], units.level_table
         for variable, digit in zip(np.take_along_axis(variables, order, 1).T, digits, strict=True):
             at = variable[:, None], digit
-            visible[rows, np.arange(len(numbers)), places[at]] = values[at]
+            visible[rows, np.arange(len(numbers))[:, None], places[at]] = values[at]
         return self._complete.weighed(
             [ops.put(visible), *self._complete.grid.states(rest[None])[1:]]
         )

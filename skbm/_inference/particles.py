@@ -27,10 +27,11 @@ class Particles:
     field: Callable[[int], Array]
 
     def mean(self, layer: int) -> Array:
-        """Return the posterior mean of a layer."""
-        values = self.states[layer]
+        """Return the posterior mean of a layer's readout."""
+        units = self.units[layer]
+        values = units.readout(self.states[layer])
         if layer in self.summed:
-            values = np.where(self.summed[layer], self.units[layer].mean(self.field(layer)), values)
+            values = np.where(self.summed[layer], units.expected_readout(self.field(layer)), values)
         weights = ops.softmax(self.log_weights).astype(values.dtype)
         values = np.broadcast_to(values, (*weights.shape, values.shape[-1]))
         return (weights[:, None] @ values)[:, 0]

@@ -48,6 +48,12 @@ def _of_discrete_variables(network: Network, visible: Array, particles: Particle
         own = slice(units.starts[variable], units.starts[variable] + units.sizes[variable])
         changes = (units.levels(variable) - visible[:, None, own])[:, :, None]
         gains = log_shares[:, None] + ops.row_dot(changes, field[:, None, :, own])
+        alone = units.select(np.arange(own.start, own.stop))
+        bases = [
+            alone.log_base(values) for values in (units.levels(variable), visible[:, None, own])
+        ]
+        if bases[0] is not None and bases[1] is not None:
+            gains += (bases[0].sum(axis=-1) - bases[1].sum(axis=-1))[..., None]
         if 1 in particles.summed:
             # Changing one variable shifts the hidden field, with no product to repeat.
             shifted = hidden_field[:, None] + ops.matmul(changes, network.couplings[0, 1][own])

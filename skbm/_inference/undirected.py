@@ -22,9 +22,11 @@ from skbm._ops.workers import Workers
 #: Largest enumerations, in log2 of states times units: for each row, and done once.
 LOG2_CELLS_PER_ROW = 19
 LOG2_CELLS_ONCE = 28
+#: Features fall back on mean field, which is far quicker than sampling, and so do so sooner.
+_LOG2_CHEAPER_FOR_FEATURES = 4
 _N_DRAWS = 32
 _SCOUTS = 24
-_QUICK_CHAINS, _QUICK_STEPS = 32, 300
+_QUICK_CHAINS = 32
 _ROUGH_DRAWS, _ROUGH_ITER = 2, 3
 _WORK_PER_ROW = 1e8
 
@@ -73,7 +75,7 @@ class Machine:
         means = network.units[1].mean(field, field)
         incomplete = np.flatnonzero(np.isnan(means[:, 0]))
         if len(incomplete):
-            plans, too_large = self._plans(visible[incomplete])
+            plans, too_large = self._plans(visible[incomplete], _LOG2_CHEAPER_FOR_FEATURES)
             for rows, particles in self._enumerated(visible[incomplete], plans):
                 means[incomplete[rows]] = particles.mean(1)
             rows = incomplete[too_large]
@@ -93,22 +95,22 @@ class Machine:
             return ops.log_sum_exp(particles.log_weights)
         return log_totals(self.particles(visible, _ROUGH_DRAWS, Noise(self.seed)), len(visible))
 
-    def rough_log_partition(self) -> LogPartition:
+    def rough_log_partition(self, n_steps: int) -> LogPartition:
         """Return log Z quickly, for use during training."""
         whole = Basins.whole(self.network, self.means, self.variance)
-        return Annealer(whole, self.seed).estimate(_QUICK_CHAINS, _QUICK_STEPS)
+        return Annealer(whole, self.seed).estimate(_QUICK_CHAINS, n_steps)
 
     def expected_visible(self, layer: int, hidden: Array) -> Array:
-        """Return the visible means given one hidden layer, by mean field if need be."""
+        """Return the mean visible readout given one hidden layer, by mean field if need be."""
         network = self.network
         states = [np.tile(means.astype(hidden.dtype), (len(hidden), 1)) for means in self.means]
         if layer:
             states[layer] = hidden
         free = {other: True for other in network.layers[::-1] if other != layer or not layer}
         is_direct = layer == 1 and (0, 0) not in network.couplings
-        for _ in range(1 if is_direct else self.n_mean_field_iter):
+        for _ in range(0 if is_direct else self.n_mean_field_iter):
             sweep(network, states, free, None)
-        return states[0]
+        return network.units[0].expected_readout(network.full_field(0, states))
 
     def particles(
         self, visible: Array, n_draws: int | None = None, rng: Noise | None = None
@@ -127,31 +129,34 @@ class Machine:
                 noise = rng or Noise(self.seed, shared=True)
                 yield group[block], self._annealed(visible[group[block]], n_draws, noise)
 
-    def _plans(self, visible: Array) -> tuple[list[tuple[Array, Any]], Array]:
+    def _plans(
+        self, visible: Array, log2_cheaper: int = 0
+    ) -> tuple[list[tuple[Array, Any]], Array]:
         """Split rows into groups with a cheap exact sum, and the rest."""
         network, missing = self.network, np.asarray(np.isnan(visible))
         units, complete = network.units[0], Enumeration(network, None)
-        holes = missing[:, units.starts]
-        is_cheap = complete.grid.log2_size == 0 or complete.grid.fits(LOG2_CELLS_PER_ROW)
-        left = holes.any(axis=1) | (not is_cheap)
+        most = LOG2_CELLS_PER_ROW - log2_cheaper
+        lacking = missing[:, units.starts]
+        is_cheap = complete.grid.log2_size == 0 or complete.grid.fits(most)
+        left = lacking.any(axis=1) | (not is_cheap)
         plans: list[tuple[Array, Any]] = [(np.flatnonzero(~left), complete)] if is_cheap else []
         if not left.any():
             return plans, np.flatnonzero(left)
-        log2_sizes = holes @ np.where(units.continuous[units.starts], 99, np.log2(units.n_levels))
+        log2_sizes = lacking @ np.where(units.continuous[units.starts], 99, np.log2(units.n_levels))
         log2_cells = log2_sizes + complete.grid.log2_size + np.log2(network.width)
-        listed = np.flatnonzero(left & (log2_cells <= LOG2_CELLS_PER_ROW))
+        listed = np.flatnonzero(left & (log2_cells <= most))
         plans += [
-            (listed[at], plan) for at, plan in MissingEnumeration.groups(complete, holes[listed])
+            (listed[at], plan) for at, plan in MissingEnumeration.groups(complete, lacking[listed])
         ]
         left[listed] = False
         # Otherwise the missing cells may sum out, given each state of the layer above them.
         rest = np.flatnonzero(left)
         first_width = sum(units.width for units in network.units[1:2])
-        if not len(rest) or first_width > LOG2_CELLS_PER_ROW:
+        if not len(rest) or first_width > most:
             return plans, rest
         for at, pattern in by_pattern(missing[rest]):
             plan = Enumeration(network, pattern if pattern.any() else None)
-            if plan.grid.log2_size == 0 or plan.grid.fits(LOG2_CELLS_PER_ROW):
+            if plan.grid.log2_size == 0 or plan.grid.fits(most):
                 plans.append((rest[at], plan))
                 left[rest[at]] = False
         return plans, np.flatnonzero(left)

@@ -14,7 +14,7 @@ from skbm._inference.partition import sweep_cost
 from skbm._learn.data import TrainingData
 from skbm._learn.state import TrainState
 from skbm._ops import Array
-from skbm.units import Units
+from skbm.units import Units, layer_of
 
 Auto = Literal["auto"]
 Value = TypeVar("Value")
@@ -83,8 +83,10 @@ class Options:
 class Steps(NamedTuple):
     """How far an update moves the parameters."""
 
+    #: `learning_rate`, which is relative: `USUAL_RATE` gives the step that suits the data.
+    rate: float
     #: The peak step for a batch's mean gradient.
-    size: float
+    size: float = 0.0
     momentum: float = 0.0
     #: The share of `size` that whitened steps may use at most.
     ceiling: float = 1.0
@@ -131,6 +133,8 @@ class TrainConfig:
     coupling_mask: Array | None = None
     #: Whether a likelihood below that of independent units means that the run has failed.
     checks_likelihood: bool = False
+    #: The run ends once two checks in a row gain less than this many nats on held-out rows.
+    tolerance: float = -np.inf
 
     @property
     def n_updates(self) -> int:
@@ -141,6 +145,7 @@ class TrainConfig:
         return self.steps.stream_share is not None
 
 
+USUAL_RATE = 0.05
 _BATCH_SIZE, _GIBBS_STEPS = 100, 5
 _LEAST_ROWS_TO_WHITEN = 32
 _LEAST_HELD_OUT, _MOST_HELD_OUT = 10, 1000
@@ -165,11 +170,33 @@ def _chosen(value: Value | Auto, default: Value) -> Value:
     return default if value == "auto" else value
 
 
+import os
+
+_E = lambda n, d: type(d)(os.environ.get(n, d))
+
+
 def hidden_type(
-    options: Options, encoding: Encoding, fitted: str | type[Units] | None
+    options: Options, encoding: Encoding, fitted: str | type[Units] | None, given: bool = False
 ) -> str | type[Units]:
-    """Return the type of the hidden units, which must stay as `fitted` if training resumes."""
-    kind = _chosen(options.hidden_units, fitted or "bernoulli")
+    """Return the type of the hidden units, which must stay as `fitted` if training resumes.
+
+    Parameters that are `given` are for Bernoulli units unless the user says otherwise.
+    """
+    units = encoding.units
+    is_bounded = not units.continuous.any()
+    rectifies = (
+        is_bounded
+        and not encoding.is_binary
+        and not given
+        and options.lateral != "hidden"
+        and len(options.n_components) == 1
+    )
+    kind = _chosen(options.hidden_units, fitted or ("rectified" if rectifies else "bernoulli"))
+    if layer_of(kind, 1).continuous.any() and not (is_bounded and len(options.n_components) <= 1):
+        raise ValueError(
+            "Unbounded hidden units, such as rectified ones, cannot be coupled to Gaussian columns "
+            "or to each other: Z could be infinite. Use hidden_units='bernoulli'."
+        )
     if fitted and kind != fitted:
         raise ValueError("hidden_units has changed, so training cannot go on. Call fit anew.")
     return kind
@@ -181,7 +208,7 @@ def summary(config: TrainConfig | None) -> dict[str, object]:
         return {}
     names = ("algorithm", "optimizer", "batch_size", "n_chains", "n_gibbs_steps", "weight_decay")
     return {name: getattr(config, name) for name in names} | {
-        "learning_rate": config.steps.size,
+        "learning_rate": config.steps.rate,
         "n_iter": config.n_epochs,
         "sparsity_target": config.sparsity and config.sparsity[0],
         "input_dropout": config.input_dropout,
@@ -202,12 +229,14 @@ def resolve(
     batch_size = min(nominal, max(rows.epoch_size, _LEAST_ROWS_TO_WHITEN))
     algorithm = _chosen(options.algorithm, "pcd")
     n_chains = _chosen(options.n_chains, nominal if partial else batch_size)
-    n_gibbs_steps = _chosen(options.n_gibbs_steps, 1 if _is_fixed_run(options) else _GIBBS_STEPS)
+    n_gibbs_steps = _chosen(options.n_gibbs_steps, 1 if _serves_features(data) else _GIBBS_STEPS)
     n_held_out = min(int(options.validation_fraction * rows.scorable.sum()), _MOST_HELD_OUT)
     stops_early = options.early_stopping and n_held_out >= _LEAST_HELD_OUT and not partial
     config = TrainConfig(
         algorithm,
-        _chosen(options.optimizer, _optimizer(options, family, data, nominal, n_gibbs_steps)),
+        _chosen(
+            options.optimizer, _optimizer(options, family, state, data, nominal, n_gibbs_steps)
+        ),
         Steps(0.0),
         batch_size,
         1,
@@ -225,24 +254,29 @@ def resolve(
         options.term_weights,
         _oversampling(data),
         coupling_mask=options.coupling_mask,
+        tolerance=1e-3 * len(data.units.starts)
+        if options.n_iter == "auto" and family != "labelled"
+        else -np.inf,
     )
     if not partial:
         cost = _update_cost(config, family, state, data) / rows.n_replicas
         config = replace(config, n_epochs=_chosen(options.n_iter, _n_epochs(config, data, cost)))
-    usual = _usual_step(config, options, family, state, data, pretrained)
-    is_automatic = options.learning_rate == "auto"
+    rate = float(_chosen(options.learning_rate, USUAL_RATE * (0.2 if options.retry else 1)))
     steps = Steps(
-        float(_chosen(options.learning_rate, usual)),
+        rate,
+        rate / USUAL_RATE * _usual_step(config, options, family, state, data, pretrained),
         momentum=0.9 if family == "belief" else 0.0,
         # Longer runs take smaller steps, so that their noise adds up to no more.
         ceiling=min(1, sqrt(3000 / config.n_updates))
-        if is_automatic and not partial and family != "belief"
+        if not partial and family != "belief"
         else 1.0,
         drawn_share=1.0 if family == "labelled" else 0.25,
         stream_share=0.5 / sqrt(1 + state.progress.n_updates / 1000) if partial else None,
     )
     aims_at_likelihood = algorithm != "cd" and options.objective == "generative" and not partial
-    is_risky = (aims_at_likelihood and config.optimizer == "whitened") or steps.size > 1.5 * usual
+    is_risky = (
+        aims_at_likelihood and (config.optimizer == "whitened" or _is_unbounded(state))
+    ) or rate > 1.5 * USUAL_RATE
     return replace(config, steps=steps, checks_likelihood=is_risky and options.term_weights[1] > 0)
 
 
@@ -250,22 +284,40 @@ def _is_fixed_run(options: Options) -> bool:
     return options.n_iter != "auto" and not options.early_stopping
 
 
+def _serves_features(data: TrainingData) -> bool:
+    """Whether the run is a short one, which gives good features rather than the best likelihood.
+
+    On binary and on Gaussian columns, a long run with several Gibbs steps pays in both.
+    """
+    return not data.encoding.is_binary and not data.encoding.has_gaussian
+
+
+def _is_unbounded(state: TrainState) -> bool:
+    return any(units.continuous.any() for units in state.networks[0].units[1:])
+
+
 def _is_mostly_continuous(data: TrainingData) -> bool:
     return bool(data.units.continuous.mean() > 0.5)
 
 
 def _optimizer(
-    options: Options, family: Family, data: TrainingData, batch_size: int, n_gibbs_steps: int
+    options: Options,
+    family: Family,
+    state: TrainState,
+    data: TrainingData,
+    batch_size: int,
+    n_gibbs_steps: int,
 ) -> str:
-    if options.learning_rate != "auto":
-        return "sgd"
     if options.objective != "generative":
         # The labels' gradient fades as they are learned, and Adam's steps do not.
         return "adam"
     if family == "belief" and not _is_mostly_continuous(data):
         return "adam"
+    if _is_unbounded(state):
+        # Whitening would spend these units on directions of small variance, which hurts features.
+        return "sgd"
     # Whitened steps are large, and need chains that keep up with them.
-    keeps_up = family == "belief" or n_gibbs_steps > 1
+    keeps_up = family == "belief" or n_gibbs_steps > 1 or _serves_features(data)
     return "whitened" if keeps_up and batch_size >= _LEAST_ROWS_TO_WHITEN else "sgd"
 
 
@@ -288,15 +340,16 @@ def _usual_step(
     if config.optimizer == "sgd":
         # Curvature grows with the leading variance, and with the units that feel it.
         widths = [units.width for units in state.networks[0].units]
-        variance = _largest_variance(data.deviations(state.means[0]) / data.units.span)
+        variance = _largest_variance(data.deviations(state.means[0]) / data.spans)
         step /= max(1, (variance * max(widths[1:] or widths) / 8) ** 0.25, variance / 1.2)
+        step *= 1.5 if _is_unbounded(state) else 1
     # Missing cells thin the gradient but not its noise.
     step *= min(1, sqrt(1e-3 + np.mean(data.sample == data.sample) / 0.7))
     if not is_generative and config.optimizer != "adam":
         step /= max(1, 4 * options.term_weights[1])
     if pretrained:
         step *= _PRETRAINED_SHARE
-    return step * (0.2 if options.retry else 1)
+    return float(step) * _E("STEP", 1.0)
 
 
 def _largest_variance(centred: Array) -> float:
@@ -312,8 +365,10 @@ def _n_epochs(config: TrainConfig, data: TrainingData, update_cost: float) -> in
     """Return a run length that grows with the data until it meets the budget."""
     rows = data.rows
     # A few discrete rows can be a whole distribution, but a few real-valued ones only overfit.
-    is_safe = data.encoding.is_discrete or len(rows.index) >= _LEAST_REAL_ROWS
+    is_safe = not data.encoding.is_numeric or len(rows.index) >= _LEAST_REAL_ROWS
     wanted: float = max(_UPDATES_PER_ROW * rows.epoch_size, 1500 if is_safe else 50)
+    if is_safe and _serves_features(data):
+        wanted = max(1000, 10 * rows.epoch_size / _BATCH_SIZE)
     wanted *= max(1, min(_BATCH_SIZE, rows.epoch_size) / config.batch_size)
     least = min(_LEAST_EPOCHS, ceil(_LEAST_EPOCHS * len(rows.index) / rows.epoch_size))
     return max(least, ceil(min(wanted, _BUDGET / update_cost) / config.updates_per_epoch))
@@ -353,7 +408,12 @@ def _weight_decay(options: Options, family: Family, state: TrainState, data: Tra
     if family == "machine" and has_lateral and not options.partial:
         # Lateral couplings overfit at once when rows are about as few as columns.
         decay *= 1 + 4 * min(data.units.width / data.rows.epoch_size, 2)
-    return decay * max(options.term_weights[1], 0.1)
+    return (
+        _E("DECAY", 1.0)
+        * (0.3 if _is_unbounded(state) else 1)
+        * decay
+        * max(options.term_weights[1], 0.1)
+    )
 
 
 def starting_activity(options: Options) -> float:
@@ -394,7 +454,7 @@ def resolve_fine_tuning(options: Options, data: TrainingData) -> TrainConfig:
     return TrainConfig(
         "backpropagation",
         "adam",
-        Steps(options.fine_tune_learning_rate),
+        Steps(options.fine_tune_learning_rate, options.fine_tune_learning_rate),
         batch_size,
         _chosen(options.n_fine_tune_iter, n_epochs),
         per_epoch,
@@ -414,7 +474,7 @@ def resolve_fully_visible(
         "needs n_components=0": len(network.units) > 1,
         "needs all the data at once, so partial_fit cannot use it": options.partial,
         "cannot run on a cluster": isinstance(data.rows, ClusterRows),
-        "takes no Gaussian columns": data.units.continuous.any(),
+        "takes only binary and categorical columns": data.encoding.is_numeric,
         "needs visible couplings": options.lateral == "hidden",
     }
     obstacle = next((text for text, applies in obstacles.items() if applies), None)

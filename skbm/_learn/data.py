@@ -50,6 +50,11 @@ class TrainingData:
     def units(self) -> Units:
         return self.encoding.units
 
+    @property
+    def spans(self) -> Array:
+        """The units' spans. That of a constant column is infinite, so it is never coupled."""
+        return np.where(self.encoding.constant, np.inf, self.units.span)
+
     def encoded(self, numbers: Array) -> Array:
         """Return the numbered rows, before the units' own parameters act on them."""
         return self.encoding.for_training(self.rows.table.dense(numbers))
@@ -115,7 +120,9 @@ class TrainingData:
             else:
                 total += sums
                 present += shares.astype(np.float32).sum()
-        mean = np.where(units.continuous, total, total.clip(max=present)) / present.clip(1e-12)
+        mean = total / present.clip(1e-12)
+        # Rounding must not take a unit that is always on past 1.
+        mean[abs(mean - 1) < 1e-5] = 1
         return units.smoothed(mean, min(self.rows.epoch_size, 10**5))
 
 
@@ -132,6 +139,10 @@ class HiddenData(TrainingData):
     @property
     def units(self) -> Units:
         return self.upward[-1].units[1]
+
+    @property
+    def spans(self) -> Array:
+        return np.full(self.units.width, self.units.span)
 
     def encoded(self, numbers: Array) -> Array:
         values = ops.put(self.encoding.units.statistics(super().encoded(numbers)))

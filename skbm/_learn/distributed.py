@@ -27,7 +27,10 @@ class AveragingTrainer(Trainer):
     def __init__(self, objective: Objective) -> None:
         super().__init__(objective)
         # Only the first resumes the chains, which the others would merely duplicate.
-        others = (Progress() for _ in range(objective.data.rows.n_replicas - 1))
+        others = (
+            Progress(0, objective.state.progress.n_column_units)
+            for _ in range(objective.data.rows.n_replicas - 1)
+        )
         self._replicas = [objective.state.progress, *others]
         self._n_steps = self._n_turns = 0
 

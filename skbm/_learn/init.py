@@ -16,32 +16,49 @@ Start = tuple[list[Network], States]
 
 #: The size of random couplings, in a machine and in a belief network.
 _MACHINE_SCALE, _BELIEF_SCALE = 0.2, 1.0
+#: Unbounded hidden units start mostly on the flat side of their response, and far from linear.
+_UNBOUNDED_FIELD, _UNBOUNDED_SCALE = -2.0, 7.0
+#: A unit that follows one column is weakly coupled, and on the linear side of its response.
+COLUMN_COUPLING, _COLUMN_FIELD = 0.1, 2.0
 _ACTIVE_CAUSES = 10
 _CALIBRATION_STEPS = 10
 _PROTOTYPE_NORM, _ACTIVE_PROTOTYPES = 4.0, 2.0
 
 
-def machine(layers: list[Units], visible_means: Array, options: Options, rng: Noise) -> Start:
-    """Return a stack of undirected layers."""
-    odds = logit(starting_activity(options))
-    means = [visible_means, *(units.mean(np.full(units.width, odds)) for units in layers[1:])]
-    return [Network.random(layers, means, _MACHINE_SCALE, rng)], means
-
-
-def belief_network(
-    layers: list[Units], visible_means: Array, options: Options, rng: Noise
+def machine(
+    layers: list[Units],
+    data: TrainingData,
+    options: Options,
+    rng: Noise,
+    means: Array | None = None,
 ) -> Start:
+    """Return a stack of undirected layers."""
+    odds, scale = logit(starting_activity(options)), _MACHINE_SCALE
+    if len(layers) > 1 and layers[1].continuous.any():
+        # Random directions are useful features only where there are enough to span the data.
+        odds, scale = (
+            _UNBOUNDED_FIELD,
+            _UNBOUNDED_SCALE * min(1, layers[1].width / layers[0].width / 1.5),
+        )
+    all_means = [
+        data.means() if means is None else means,
+        *(units.mean(np.full(units.width, odds)) for units in layers[1:]),
+    ]
+    return [Network.random(layers, all_means, data.spans, scale, rng)], all_means
+
+
+def belief_network(layers: list[Units], data: TrainingData, options: Options, rng: Noise) -> Start:
     """Return a generative network and its recognition network."""
-    means = [visible_means] + [
+    means = [data.means()] + [
         np.full(units.width, np.clip(_ACTIVE_CAUSES / units.width, 0.05, 0.5))
         for units in layers[1:]
     ]
-    return two_way(Network.random(layers, means, _BELIEF_SCALE, rng), means), means
+    return two_way(Network.random(layers, means, data.spans, _BELIEF_SCALE, rng), means), means
 
 
-def deep_belief(layers: list[Units], visible_means: Array, options: Options, rng: Noise) -> Start:
+def deep_belief(layers: list[Units], data: TrainingData, options: Options, rng: Noise) -> Start:
     """Return a whole stack, and the recognition network under its top layer."""
-    (shared,), means = machine(layers, visible_means, options, rng)
+    (shared,), means = machine(layers, data, options, rng)
     generative, recognition = two_way(shared.section(0, len(layers) - 1), means)
     top = shared.section(len(layers) - 2, len(layers))
     recognition.biases[-1] = recognition.biases[-1] + top.coefs[0] @ means[-1]
@@ -49,9 +66,9 @@ def deep_belief(layers: list[Units], visible_means: Array, options: Options, rng
     return [Network.stack(layers, biases, shared.coefs), recognition], means
 
 
-def feed_forward(layers: list[Units], visible_means: Array, options: Options, rng: Noise) -> Start:
+def feed_forward(layers: list[Units], data: TrainingData, options: Options, rng: Noise) -> Start:
     """Return a stack under a layer of classes, and a machine that fills missing cells for it."""
-    (stack,), means = machine(layers[:-1], visible_means, options, rng)
+    (stack,), means = machine(layers[:-1], data, options, rng)
     n_classes = layers[-1].width
     network = Network.stack(
         layers,
@@ -59,6 +76,33 @@ def feed_forward(layers: list[Units], visible_means: Array, options: Options, rn
         [*stack.coefs, np.zeros((layers[-2].width, n_classes))],
     )
     return [network, stack.section(0, 2)], [*means, np.full(n_classes, 1 / n_classes)]
+
+
+def add_column_units(state: TrainState, data: TrainingData) -> None:
+    """Give each visible variable, or category, an unbounded hidden unit that follows it alone.
+
+    The likelihood has no use for a column that is independent of the rest, nor for a direction
+    of small variance, so learned units drop them. A classifier may need just those. These units
+    are too weakly coupled to matter to the likelihood, and are never trained.
+    """
+    (network,), units = state.networks, data.units
+    if len(network.units) == 1 or not network.units[1].continuous.all():
+        return
+    is_category = data.encoding.is_category
+    plain = units.starts[~is_category[units.starts]]
+    categories = np.flatnonzero(is_category)
+    if len(plain) > network.units[1].width // 5:
+        return
+    curved = np.setdiff1d(np.flatnonzero(~is_category), plain)
+    categories = categories[np.argsort(-state.means[0][categories], kind="stable")]
+    chosen = np.r_[plain, curved, categories][: network.units[1].width // 3]
+    n, coupling = len(chosen), network.coefs[0]
+    weights = np.zeros((units.width, n), np.float32)
+    weights[chosen, np.arange(n)] = COLUMN_COUPLING * 2 / data.spans[chosen]
+    means = network.units[1].mean(np.full(n, _COLUMN_FIELD, np.float32))
+    network.biases[0] += coupling[:, :n] @ state.means[1][:n] - weights @ means
+    network.biases[1][:n] = _COLUMN_FIELD - state.means[0] @ weights
+    coupling[:, :n], state.means[1][:n], state.progress.n_column_units = weights, means, n
 
 
 def class_shares(data: TrainingData, n_classes: int) -> Array:

@@ -1,5 +1,6 @@
 """A whole run: a falling rate, held-out checks, and a last stretch on every row."""
 
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,8 +16,8 @@ from skbm._learn.trainer import DivergenceError, Trainer
 from skbm._model.directed import log_probability
 from skbm._ops import Array
 
-_FIRST_CHECK = 60
-_CHECK_SPACING = 1.45
+_FIRST_CHECK = 100
+_CHECK_SPACING = 1.6
 #: Share of the run after which the held-out rows join the others.
 _HELD_OUT_UNTIL = 0.8
 _PATIENCE = 2
@@ -68,6 +69,14 @@ class _Check:
         loss = other.scores - self.scores
         variance = loss.var() / len(loss) + self.stderr**2 + other.stderr**2
         return bool(loss.mean() > np.sqrt(variance))
+
+    def is_level_with(self, other: "_Check", tolerance: float) -> bool:
+        """Whether held-out rows have stopped gaining, and not because training rows lose too."""
+        changes = (
+            self.scores.mean() - other.scores.mean(),
+            self.training_score - other.training_score,
+        )
+        return bool(max(changes[0], -changes[1]) + np.hypot(self.stderr, other.stderr) < tolerance)
 
     def has_collapsed_from(self, other: "_Check") -> bool:
         loss = other.scores.mean() - self.scores.mean()
@@ -140,15 +149,18 @@ class _Run:
         trainer, n_updates = self._trainer, self._config.n_updates
         validation, last_check = _Validation(trainer.objective), int(_HELD_OUT_UNTIL * n_updates)
         best, n_overfit, overfits = None, 0, False
+        recent: deque[_Check] = deque(maxlen=_PATIENCE + 1)
         while self._n_updates < last_check and n_overfit < _PATIENCE:
             done = self._n_updates
-            until = min(max(_FIRST_CHECK, int(_CHECK_SPACING * done)), last_check)
+            until = max(_FIRST_CHECK, int(_CHECK_SPACING * done))
+            until = last_check if 1.2 * until > last_check else until
             share = 1 - until / n_updates
             self.stretch(validation.training, until - done, 1 - done / n_updates, share, True)
             # The average is what the model would be like if the rate fell to zero now.
             with trainer.holding(self._average):
                 check = _Check(*validation.scores(), until, trainer.snapshot())
             self._report(until, self._backoff * share, float(check.scores.mean()))
+            recent.append(check)
             if best is None or check.scores.mean() > best.scores.mean():
                 best, n_overfit = check, 0
             # If the training rows score lower too, the rate is to blame.
@@ -158,13 +170,21 @@ class _Run:
                 trainer.restore(best.parameters)
                 # The best check may have been flattered, and must not halve the rate again.
                 best, self._n_averaged, self._backoff = None, 0, self._backoff / 2
+                recent.clear()
+            elif len(recent) > _PATIENCE and check.is_level_with(recent[0], self._config.tolerance):
+                return self._cool_down(data, best)
+        if best is not None and overfits:
+            return self._cool_down(data, best)
         left = n_updates - self._n_updates
-        if best is None or not overfits:
-            self.stretch(data, left, left / n_updates, 0)
-        else:
-            trainer.restore(best.parameters)
-            share = self._config.steps.cool_down_share * (1 - best.n_updates / n_updates)
-            self.stretch(data, min(left, int(_COOL_DOWN * best.n_updates) + 1), share, 0)
+        return self.stretch(data, left, left / n_updates, 0)
+
+    def _cool_down(self, data: TrainingData, best: _Check) -> None:
+        """Go back to the best parameters, and end with a short stretch on every row."""
+        n_updates = self._config.n_updates
+        self._trainer.restore(best.parameters)
+        share = self._config.steps.cool_down_share * (1 - best.n_updates / n_updates)
+        length = min(n_updates - self._n_updates, int(_COOL_DOWN * best.n_updates) + 1)
+        self.stretch(data, length, share, 0)
 
 
 def _refuse_dead_features(objective: Objective) -> None:

@@ -39,7 +39,7 @@ class Monitor:
         def report(n_updates: int, share: float, score: float | None) -> None:
             nonlocal n_shown
             epoch = n_before + ceil(n_updates / config.updates_per_epoch)
-            latest = {"learning_rate": share * config.steps.size, "seconds": perf_counter() - start}
+            latest = {"learning_rate": share * config.steps.rate, "seconds": perf_counter() - start}
             history.extend(
                 {"epoch": number, "validation_score": nan, **latest}
                 for number in range(len(history) + 1, epoch + 1)

@@ -86,7 +86,8 @@ def rough_machine(state: TrainState, data: TrainingData) -> Machine:
     means = list(state.means)
     variance = data.variance(means[0])
     machine = Machine(state.networks[0].astype(np.float32), means, variance, 3, state.seed)
-    means[1:] = [mean.mean(axis=0).clip(0.01, 0.99) for mean in machine.rough_means(data.sample)]
+    hidden = zip(machine.network.units[1:], machine.rough_means(data.sample), strict=True)
+    means[1:] = [units.smoothed(posterior.mean(axis=0), 50) for units, posterior in hidden]
     return machine
 
 
@@ -102,9 +103,12 @@ class Contrastive(Objective):
         network = self.network = state.networks[0]
         batch_size, n_chains = config.batch_size, config.n_chains
         masks = ops.put(lateral_masks(network, data, config.coupling_mask))
-        spans = {layer: units.span for layer, units in enumerate(network.units)}
+        spans = {layer: units.span for layer, units in enumerate(network.units)} | {0: data.spans}
         for layer in network.layers[2::2]:
             spans[layer] = spans[layer] / config.steps.drawn_share**0.5
+        if state.progress.n_column_units:
+            is_fixed = np.arange(network.units[1].width) < state.progress.n_column_units
+            spans[1] = np.where(is_fixed, np.inf, spans[1])
         self.groups = [
             Group(
                 dict(enumerate(network.biases)),
@@ -196,21 +200,27 @@ class Contrastive(Objective):
                 sweep(clamped, data, network.free(None), self.rng)
 
     def evidence(self) -> Evidence | None:
-        data = [state[:48] for state in self._data]
+        data = self._data
         values = data[0]
         observed = np.ones(values.shape, np.float32)
         if self._missing is not None:
-            observed = (~self._missing[:48]).astype(np.float32)
+            observed = (~self._missing).astype(np.float32)
         weights = np.full(len(values), 1 / len(values), np.float32)
         model_weights = np.full(len(self.chains[0]), 1 / len(self.chains[0]), np.float32)
         field = self.network.full_field(0, data)
         return Evidence(values, weights, observed, field, self.chains[0], model_weights)
 
+    @property
+    def annealing_steps(self) -> int:
+        """The length of the annealing behind a quick score: a small share of the run's sweeps."""
+        n_sweeps = self.config.n_updates * self.config.n_gibbs_steps
+        return int(np.clip(n_sweeps / 40, 40, 300))
+
     def log_likelihoods(self, visible: Array) -> tuple[Array, float]:
         machine = rough_machine(self.state, self.data)
-        log_z, stderr, _ = machine.rough_log_partition()
+        log_z, stderr, _ = machine.rough_log_partition(self.annealing_steps)
         log_weights = machine.rough_log_weights(visible)
-        if not self.data.units.continuous.any() and np.isin(visible, (-1, 0, 1)).all():
+        if not self.data.encoding.is_numeric and np.isin(visible, (-1, 0, 1)).all():
             # A short run can miss modes, but distinct rows cannot have more than all the mass.
             distinct = np.unique(np.packbits(visible > 0, axis=1), axis=0, return_index=True)[1]
             log_z = max(log_z, float(ops.log_sum_exp(log_weights[distinct])))

@@ -120,10 +120,9 @@ class Optimizer:
         for pair, coupling in self.group.couplings.items():
             if not (l1 or self._whitens or self._adapts or pair[0] == pair[1]):
                 # The common case needs no clipping, and so a third of the passes.
-                shrinkage = self._precondition(
-                    pair[0], np.full(len(coupling), l2 * rate, np.float32)
-                )
-                self._move(pair, coupling * -shrinkage.clip(max=1)[:, None])
+                left, right = (self._inverse_squares.get(at, np.float32(1)) for at in pair)
+                shrinkage = np.reshape(left * np.float32(l2 * rate), (-1, 1)).clip(max=1)
+                self._move(pair, coupling * (-shrinkage * right))
                 continue
             gradient = coupling * -l2
             if l1:

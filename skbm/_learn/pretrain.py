@@ -39,11 +39,11 @@ def pretrain(
     for depth, width in enumerate(options.n_components):
         own = replace(options, n_components=(width,))
         layers = state.networks[0].units[depth : depth + 2]
-        (machine,), means = init.machine(layers, state.means[depth], own, state.rng)
-        machine, state.means[depth + 1] = machine.working_copy(), means[1].astype(np.float32)
-        stage = replace(state.of_layers(machine, depth), progress=Progress(), history=[])
         if machines:
             data = HiddenData(data.rows, data.encoding, machines[:], state.means[:2], state.rng)
+        (machine,), means = init.machine(layers, data, own, state.rng, state.means[depth])
+        machine, state.means[depth + 1] = machine.working_copy(), means[1].astype(np.float32)
+        stage = replace(state.of_layers(machine, depth), progress=Progress(), history=[])
         mirrored = mirror and depth > 0 and _turn_over(machines[-1], stage, state.means[depth - 1])
         machines.append(machine)
         try:

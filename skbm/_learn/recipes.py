@@ -26,6 +26,8 @@ def machine(state: TrainState, data: TrainingData, options: Options, monitor: Mo
     if config is not None:
         fit_fully_visible(state, data, config, monitor)
         return
+    if options.fresh:
+        init.add_column_units(state, data)
     pretrained = options.pretrain and len(options.n_components) > 1 and not options.partial
     if pretrained and options.fresh:
         pretrain(state, data, options, monitor, into_deep_machine)

@@ -7,7 +7,7 @@ import numpy as np
 from skbm import _ops as ops
 from skbm._learn.data import TrainingData
 from skbm._learn.objectives import lateral_masks
-from skbm._learn.state import TrainState
+from skbm._learn.state import Progress, TrainState
 from skbm._model.network import Network, States
 from skbm._ops import Array
 from skbm.units import Units
@@ -24,9 +24,9 @@ def carry_over(
         state.means, state.progress = old.means, old.progress.moved(ops.put)
         return
     pairs = zip(old.networks, state.networks, strict=True)
-    state.networks = [_transplanted(*pair, places, old.means[0]) for pair in pairs]
+    state.networks = [_transplanted(*pair, places, old.means[0], state.means[0]) for pair in pairs]
     state.means = [np.where(places < 0, state.means[0], old.means[0][places]), *old.means[1:]]
-    state.progress.n_updates = old.progress.n_updates
+    state.progress = Progress(old.progress.n_updates, old.progress.n_column_units)
 
 
 def layer_means(state: TrainState, data: TrainingData, posterior: States, partial: bool) -> States:
@@ -63,9 +63,12 @@ def set_lateral(
             coupling *= allowed
 
 
-def _transplanted(old: Network, fresh: Network, places: Array, old_means: Array) -> Network:
-    """Return `old` on the visible units of `fresh`. New units begin uncoupled."""
-    kept, origin = places >= 0, places[places >= 0]
+def _transplanted(
+    old: Network, fresh: Network, places: Array, old_means: Array, means: Array
+) -> Network:
+    """Return `old` on the visible units of `fresh`. A new category begins uncoupled."""
+    kept, origin, units = places >= 0, places[places >= 0], fresh.units[0]
+    is_new = ~np.logical_or.reduceat(kept, units.starts)[units.variables]
     # Units that are gone leave their average effect behind in the biases.
     gone = old_means.copy()
     gone[origin] = 0
@@ -76,9 +79,10 @@ def _transplanted(old: Network, fresh: Network, places: Array, old_means: Array)
             couplings[low, high] = np.zeros((len(places), fresh.units[high].width))
             if high:
                 couplings[low, high][kept] = coupling[origin]
+                couplings[low, high][is_new] = random = fresh.couplings[low, high][is_new]
+                biases[high] = biases[high] - means[is_new] @ random
             else:
                 couplings[low, high][np.ix_(kept, kept)] = coupling[np.ix_(origin, origin)]
-    units = fresh.units[0]
     biases[0] = np.where(kept, biases[0][places], fresh.biases[0])
     # A new category joins its old siblings as the least likely of them.
     least = np.minimum.reduceat(np.where(kept, biases[0], np.inf), units.starts)[units.variables]

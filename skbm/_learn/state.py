@@ -29,6 +29,8 @@ class Progress:
     """What lets a later call go on where this one ended."""
 
     n_updates: int = 0
+    #: How many of the first hidden units each follow one column, and are not trained.
+    n_column_units: int = 0
     #: The persistent chains, a layer each; empty if there are none yet.
     chains: States = field(default_factory=list)
     #: The inverse temperatures of parallel tempering.

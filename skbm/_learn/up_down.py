@@ -44,7 +44,9 @@ class UpDown(WakeSleep):
         return self.network.descend_from(self.top.chains[0], self.rng)
 
     def log_likelihoods(self, visible: Array) -> tuple[Array, float]:
-        log_z, stderr, _ = rough_machine(self.top.state, self.top.data).rough_log_partition()
+        log_z, stderr, _ = rough_machine(self.top.state, self.top.data).rough_log_partition(
+            self.top.annealing_steps
+        )
         return self._inference().rough_log_weights(visible, _QUICK_DRAWS) - log_z, stderr
 
     def finish(self) -> None:

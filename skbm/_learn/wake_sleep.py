@@ -35,9 +35,10 @@ class WakeSleep(Objective):
         network = self.network = self._network()
         self.algorithm, self.n_draws = config.algorithm, config.n_importance_samples
         generative, units, means = network.generative, network.units, state.means
+        spans = [data.spans, *(1.0 for _ in units[1:])]
         self.groups = []
         for layer in generative.layers:
-            group = Group({0: generative.biases[layer]}, {}, {}, {0: units[layer].span})
+            group = Group({0: generative.biases[layer]}, {}, {}, {0: spans[layer]})
             if layer + 1 < len(units):
                 group.couplings[0, 1] = generative.couplings[layer, layer + 1]
                 group.centres[1], group.spans[1] = means[layer + 1], 1.0
@@ -45,9 +46,9 @@ class WakeSleep(Objective):
                 at = len(group.spans)
                 group.couplings[at, 0] = network.autoregression
                 group.masks[at, 0] = np.triu(units[0].variables[:, None] != units[0].variables)
-                group.centres[at], group.spans[at] = means[0], units[0].span
+                group.centres[at], group.spans[at] = means[0], spans[0]
             self.groups.append(group)
-        self.groups += _recognition_groups(network, means)
+        self.groups += _recognition_groups(network, means, data.spans)
 
     def _network(self) -> BeliefNetwork:
         return BeliefNetwork(*self.state.networks)
@@ -132,7 +133,7 @@ class WakeSleep(Objective):
     def evidence(self) -> Evidence:
         (states, field, missing, gradient), network = self._latest, self.network
         model = np.empty_like(states)
-        update(network.units[0], np.broadcast_to(field, states.shape), model, True, Noise(0))
+        update(network.units[0], np.broadcast_to(field, states.shape), model, True, self.rng)
         if missing is not None and network.autoregression is None:
             states = np.where(missing, model, states)
         if network.autoregression is not None:
@@ -151,14 +152,14 @@ class WakeSleep(Objective):
         return BeliefInference(self.network, self.state.means[0], 0, self.state.seed)
 
 
-def _recognition_groups(network: BeliefNetwork, means: States) -> list[Group]:
+def _recognition_groups(network: BeliefNetwork, means: States, spans: float | Array) -> list[Group]:
     recognition = network.recognition
     return [
         Group(
             {1: recognition.biases[layer]},
             {(0, 1): recognition.couplings[layer - 1, layer]},
             {0: means[layer - 1]},
-            {0: network.units[layer - 1].span, 1: 1.0},
+            {0: 1.0 if layer > 1 else spans, 1: 1.0},
         )
         for layer in network.generative.layers[1:]
     ]
@@ -183,7 +184,7 @@ def fit_recognition(
     """
     optimizers = [
         Optimizer(group, "adam", Steps(0.0, momentum=0.9), OptimizerState(), rng)
-        for group in _recognition_groups(network, means)
+        for group in _recognition_groups(network, means, network.units[0].span)
     ]
     for rate in np.linspace(0.05, 0, _SLEEP_UPDATES).tolist():
         if last is None:

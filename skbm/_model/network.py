@@ -99,8 +99,13 @@ class Network:
         return Network.stack(self.units[start:stop], self.biases[start:stop], coefs)
 
     @classmethod
-    def random(cls, units: list[Units], means: States, size: float, rng: Noise) -> "Network":
-        """Return a stack of layers near `means`, joined by small random couplings."""
+    def random(
+        cls, units: list[Units], means: States, spans: Array, size: float, rng: Noise
+    ) -> "Network":
+        """Return a stack of layers near `means`, joined by random couplings.
+
+        `spans` are those of the visible units; an infinite one leaves its unit uncoupled.
+        """
         biases = [layer.field_for(mean) for layer, mean in zip(units, means, strict=True)]
         couplings = {}
         for low, (below, above) in enumerate(pairwise(units)):
@@ -108,7 +113,9 @@ class Network:
             # small couplings feel no gradient.
             narrow = min(1, 16 / below.width**2) * min(1, np.sqrt(32 / above.width))
             deviation = max(narrow, size / np.sqrt(below.width + above.width))
-            scale = np.reshape(deviation / below.span, (-1, 1)).astype(np.float32)
+            scale = np.reshape(deviation / (below.span if low else spans), (-1, 1)).astype(
+                np.float32
+            )
             coupling = rng.normal((below.width, above.width)) * scale
             biases[low] = biases[low] - coupling @ means[low + 1].astype(np.float32)
             biases[low + 1] = biases[low + 1] - means[low].astype(np.float32) @ coupling
@@ -201,7 +208,9 @@ class Network:
             total = total + ops.row_dot(state, self.biases[layer])
             log_base = self.units[layer].log_base(state)
             if log_base is not None:
-                total = total + ops.row_sum(log_base)
+                total = total + ops.row_sum(
+                    log_base * ~summed[layer] if layer in summed else log_base
+                )
         for layer, mask in summed.items():
             terms = self.units[layer].log_normalizer(self.summed_field(layer, interactions))
             total = total + ops.row_sum(terms if mask is True else terms * mask)

@@ -8,11 +8,23 @@ from skbm.units._base import Evidence, Units
 from skbm.units._discrete import Bernoulli, Categorical, Spin
 from skbm.units._gaussian import Gaussian
 from skbm.units._mixed import Mixed
+from skbm.units._ordered import Ordered
+from skbm.units._rectified import Rectified
 
-__all__ = ["Bernoulli", "Categorical", "Evidence", "Gaussian", "Mixed", "Spin", "Units"]
+__all__ = [
+    "Bernoulli",
+    "Categorical",
+    "Evidence",
+    "Gaussian",
+    "Mixed",
+    "Ordered",
+    "Rectified",
+    "Spin",
+    "Units",
+]
 
 #: The types that have one unit a variable, by name.
-_NAMED: dict[str, type[Units]] = {"bernoulli": Bernoulli, "spin": Spin, "gaussian": Gaussian}
+_NAMED: dict[str, type[Units]] = {"bernoulli": Bernoulli, "spin": Spin, "rectified": Rectified}
 
 
 def layer_of(kind: str | type[Units], width: int) -> Units:

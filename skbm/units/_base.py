@@ -75,10 +75,10 @@ class Units(ABC):
         """Return which values these units can model."""
 
     def log_base(self, values: Array) -> Array | None:
-        """Return the part of the log-probability that no field scales, if any; 0 at 0."""
+        """Return the part of the log-probability that no field scales, if any."""
         return None
 
-    def smoothed(self, mean: Array, n_rows: float) -> Array:
+    def smoothed(self, mean: Array, n_rows: float | Array) -> Array:
         """Return the mean of `n_rows` rows and one more drawn with no field."""
         return mean + (self.mean(np.zeros_like(mean)) - mean) / (n_rows + 1)
 
@@ -93,6 +93,14 @@ class Units(ABC):
     def statistics(self, values: Array) -> Array:
         """Return the states that stand for encoded values, under the current `parameters`."""
         return values
+
+    def readout(self, states: Array) -> Array:
+        """Return the value that each state stands for."""
+        return states
+
+    def expected_readout(self, field: Array) -> Array:
+        """Return the mean of `readout`."""
+        return self.mean(field)
 
     def annealed(self, beta: Beta, variance: Array) -> "Units":
         """Return the units `beta` of the way from ones that have this variance on their own."""
@@ -133,13 +141,18 @@ class Units(ABC):
 
     @cached_property
     def level_table(self) -> tuple[Array, Array]:
-        """For each variable and level, the one unit that it sets and the value that it sets."""
-        shape = len(self.starts), self.n_levels.max()
+        """For each variable and level, the few units that it sets and the values that it sets."""
+        levels = {
+            variable: self.levels(variable)
+            for variable in np.flatnonzero(~self.continuous[self.starts]).tolist()
+        }
+        most = max((np.count_nonzero(each, axis=1).max() for each in levels.values()), default=1)
+        shape = len(self.starts), self.n_levels.max(), max(1, most)
         places, values = np.zeros(shape, int), np.zeros(shape)
-        for variable in np.flatnonzero(~self.continuous[self.starts]).tolist():
-            levels = self.levels(variable)
-            places[variable, : len(levels)] = self.starts[variable] + levels.argmax(axis=1)
-            values[variable, : len(levels)] = levels.max(axis=1)
+        for variable, each in levels.items():
+            largest = np.argsort(-abs(each), axis=1)[:, np.arange(shape[2]) % each.shape[1]]
+            places[variable, : len(each)] = self.starts[variable] + largest
+            values[variable, : len(each)] = np.take_along_axis(each, largest, 1)
         return places, values
 
     @cached_property

@@ -6,6 +6,8 @@ from skbm._ops import Array, Noise, Out, Shape
 from skbm.units._base import Beta, Evidence, Units, store
 
 _RATE, _LARGEST_STEP = 0.1, 0.05
+#: Keeps a column that the others determine within float32's precision.
+_MOST = 1e3
 
 
 class Gaussian(Units):
@@ -30,7 +32,6 @@ class Gaussian(Units):
         super().__init__(width)
         self._precision = precision
         self.inverse_std = np.ones(width, np.float32)
-        self.most = np.full(width, np.inf, np.float32)
 
     def mean(self, field: Array, out: Out = None) -> Array:
         if self._precision is None:
@@ -68,7 +69,7 @@ class Gaussian(Units):
         slope = present + weights @ (states * (evidence.field - states))
         curvature = present + weights @ (states * states) + 0.5
         step = np.asarray(_RATE * rate * slope / curvature).clip(-_LARGEST_STEP, _LARGEST_STEP)
-        np.minimum(self.inverse_std * np.exp(step), self.most, out=self.inverse_std)
+        np.minimum(self.inverse_std * np.exp(step), _MOST, out=self.inverse_std)
 
     def statistics(self, values: Array) -> Array:
         return values * self.inverse_std

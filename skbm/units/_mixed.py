@@ -85,6 +85,15 @@ class Mixed(Units):
             return values
         return self._gather(lambda units, at: units.statistics(values[..., at]))
 
+    def smoothed(self, mean: Array, n_rows: float | Array) -> Array:
+        return self._gather(lambda units, at: units.smoothed(mean[..., at], n_rows))
+
+    def readout(self, states: Array) -> Array:
+        return self._gather(lambda units, at: units.readout(states[..., at]))
+
+    def expected_readout(self, field: Array) -> Array:
+        return self._gather(lambda units, at: units.expected_readout(field[..., at]))
+
     def annealed(self, beta: Beta, variance: Array) -> Units:
         if not self.parameters:
             return self
@@ -97,7 +106,7 @@ class Mixed(Units):
         parts = []
         for units, at in self._parts:
             _, own, position = np.intersect1d(at, index, assume_unique=True, return_indices=True)
-            parts.append((units.select(own), position))
+            parts += [(units.select(own), position)] if len(own) else []
         return Mixed.of(parts)
 
     def levels(self, variable: int) -> Array:
