@@ -259,8 +259,8 @@ class Model(
         networks = [network.astype(data.rows.table.float_type) for network in state.networks]
         exported = [Network(n.units, *ops.exported((n.biases, n.couplings))) for n in networks]
         scaling: tuple[Array | None, Array | None] = None, None
-        if posterior and state.networks[0].units[1].continuous.all():
-            scaling = location_and_scale(inference, data, state.progress)
+        if config is not None and config.scales_features:
+            scaling = location_and_scale(inference.rough_means, state, data)
         return self._attributes(data.encoding.learned(), exported, hidden) | {
             "hidden_location_": scaling[0],
             "hidden_scale_": scaling[1],
@@ -269,7 +269,7 @@ class Model(
             "n_iter_": len(state.history),
             "_means": ops.to_host(resume.layer_means(state, data, posterior, options.partial)),
             "_variance": ops.to_host(variance),
-            "_progress": state.progress.moved(ops.to_host),
+            "_progress": state.progress.to_keep(),
         }
 
     def _attributes(

@@ -94,7 +94,7 @@ class DeepBeliefNetwork(Generative):
         "algorithm": one_of("pcd", "cd", "pt"),
         "fine_tune": FLAG,
     }
-    _start, _recipe, _burn_in = init.deep_belief, recipes.deep_belief, 400
+    _start, _recipe, _burn_in = init.deep_belief, recipes.deep_belief, 150
 
     coefs_: list[Array]
     intercepts_: list[Array]
@@ -188,7 +188,13 @@ class DeepBeliefNetwork(Generative):
 
     def _inference_for(self, state: TrainState, variance: Array) -> Inference:
         network, means = DeepBelief.of(*state.networks), state.means
-        settings = _MEAN_FIELD_ITER, state.seed, state.progress.initial_states, self._workers
+        settings = (
+            _MEAN_FIELD_ITER,
+            state.seed,
+            state.progress.mixture,
+            state.progress.effort,
+            self._workers,
+        )
         if len(means) == 2:
             return Machine(network.top, means, variance, *settings)
         top = Machine(network.top, means[-2:], np.ones(len(means[-2])), *settings)

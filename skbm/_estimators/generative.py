@@ -190,7 +190,7 @@ class Generative(Model):
         """Draw new rows from the model.
 
         Draws are exact for small models, and for a sigmoid belief network with nothing given.
-        Others use parallel tempering, on a ladder that tunes itself.
+        Otherwise annealing weighs the modes, and Gibbs chains mix within them.
 
         Parameters
         ----------
@@ -201,7 +201,7 @@ class Generative(Model):
         random_state : int, RandomState or Generator, default=None
             Seeds the draws. If None, the estimator's `random_state` does.
         n_burn_in : int, default=None
-            Gibbs sweeps before the first draw, where draws are not exact: by default 400,
+            Gibbs sweeps before the first draw, where draws are not exact: by default 150,
             or 10 for a sigmoid belief network.
 
         Returns

@@ -18,8 +18,6 @@ from skbm._ops import Noise
 
 _LOG2_MOST_CELLS = 33
 _TOLERANCE = 0.015
-#: Doubt about log Z, in nats, beyond which models can no longer be ranked by it.
-_DOUBT = 0.5
 
 
 def cached_log_partition(cache: dict[str, Any], machine: Machine, *settings: Any) -> LogPartition:
@@ -57,12 +55,13 @@ def _log_partition(
         )
     if method == "exact" or (method == "auto" and plan.grid.fits(LOG2_CELLS_ONCE)):
         return LogPartition(plan.log_partition(), 0.0, True)
-    annealer = Annealer(machine.basins(None, Noise(seed)), seed, machine.workers)
+    annealer = Annealer(machine.modes(None, Noise(seed))[0], seed, machine.workers)
     in_reverse = method == "reverse-ais"
     if n_steps is not None or n_chains is not None:
         return annealer.estimate(n_chains or 128, n_steps or 1000, in_reverse)
-    forward, reverse = annealer.adaptive(tolerance or _TOLERANCE)
-    if max(2 * forward.stderr, partition.unexplained_gap(forward, reverse)) > _DOUBT:
+    effort = machine.effort if tolerance is None and method == "auto" else np.inf
+    forward, reverse = annealer.adaptive(tolerance or _TOLERANCE, effort)
+    if max(2 * forward.stderr, partition.unexplained_gap(forward, reverse)) > partition.DOUBT:
         warnings.warn(
             f"log Z is uncertain: annealing gives {forward.value:.2f} +/- {forward.stderr:.2f} "
             f"and its reverse {reverse.value:.2f} +/- {reverse.stderr:.2f}, so scores may be "

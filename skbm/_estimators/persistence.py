@@ -9,7 +9,9 @@ from skbm._data.encoding import Encoding
 from skbm._data.marginal import Marginal
 from skbm._data.schema import Column
 from skbm._data.writing import layout_from_format_1
+from skbm._inference.mixture import Mixture
 from skbm._learn.state import Progress
+from skbm.units import Bernoulli
 
 FORMAT_VERSION = 2
 
@@ -23,7 +25,10 @@ def saved(attributes: State) -> State:
             column._asdict() | {"marginal": column.marginal and column.categories}
             for column in state["_encoding"].columns
         ]
-        state["_progress"] = asdict(state["_progress"])
+        progress = asdict(state["_progress"])
+        state["_progress"] = progress | {
+            "mixture": progress["mixture"] and tuple(progress["mixture"])
+        }
     return state
 
 
@@ -47,7 +52,16 @@ def restored(state: State, estimator_type: type) -> State:
                 for column in state["_encoding"]
             ]
         )
-        state["_progress"] = Progress.of(state["_progress"])
+        state["_progress"] = progress = Progress.of(state["_progress"])
+        if version == 1:
+            # It marked the modes by states, which could be training rows.
+            states = state.pop("_anchors", [])
+            if states:
+                layers = [Bernoulli(layer.shape[1]) for layer in states]
+                if len(states) == len(state["_means"]):
+                    layers[0] = state["_encoding"].units
+                progress.mixture = Mixture.fit(layers, states, ops.Noise(0))
+            state["_progress"] = progress.to_keep()
     # Parameters added since the model was saved take their defaults.
     return _defaults(estimator_type) | state
 
@@ -85,7 +99,7 @@ def _from_format_1(state: State) -> None:
             }
             for group in (memory[key] for key in optimizers if key.startswith(method))
         ],
-        "initial_states": state.pop("_anchors", []),
+        "mixture": None,
     }
     state["_layout"] = layout_from_format_1(state["_layout"])
     state["_encoding"] = [

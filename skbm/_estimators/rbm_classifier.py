@@ -262,7 +262,7 @@ class RBMClassifier(Classifying, Undirected):
         random_state : int, RandomState or Generator, default=None
             Seeds the draws. If None, the estimator's `random_state` does.
         n_burn_in : int, default=None
-            Gibbs sweeps before the first draw, where draws are not exact; 400 by default.
+            Gibbs sweeps before the first draw, where draws are not exact; 150 by default.
 
         Returns
         -------
@@ -277,8 +277,10 @@ class RBMClassifier(Classifying, Undirected):
             network = machine.network.section(0, 2)
             effect = machine.network.coefs[1][:, self.classes_.tolist().index(y)]
             network.biases[1] = network.biases[1] + effect
-            means, anchors = machine.means[:2], machine.anchors[:2]
-            machine = replace(machine, network=network, means=means, anchors=anchors)
+            mixture = machine.mixture and machine.mixture._replace(means=machine.mixture.means[:2])
+            machine = replace(
+                machine, network=network, means=machine.means[:2], mixture=mixture, is_fitted=False
+            )
         return self._sample(machine, n_samples, given, random_state, n_burn_in)
 
     def _generative_inference(self, dtype: DTypeLike = np.float64) -> Machine:

@@ -30,12 +30,18 @@ from skbm._ops import Array, Noise
 class Undirected(Generative):
     """A Boltzmann machine of any layout."""
 
-    _start, _recipe, _burn_in = init.machine, recipes.machine, 400
+    _start, _recipe, _burn_in = init.machine, recipes.machine, 150
 
     n_mean_field_iter: int
 
     def _inference_for(self, state: TrainState, variance: Array) -> Machine:
-        settings = self.n_mean_field_iter, state.seed, state.progress.initial_states, self._workers
+        settings = (
+            self.n_mean_field_iter,
+            state.seed,
+            state.progress.mixture,
+            state.progress.effort,
+            self._workers,
+        )
         return Machine(state.networks[0], state.means, variance, *settings)
 
     def _adopt(self, encoding: Encoding, networks: list[Network]) -> Self:

@@ -65,7 +65,7 @@ class Path:
         sweep(self.base, states, self.free, rng)
         return states
 
-    def scouts(self, n_each: int, rng: Noise) -> States:
+    def varied_states(self, n_each: int, rng: Noise) -> States:
         """Draw varied states: at the base means, their mirror, the biases alone, and random."""
         choices = [
             np.repeat([base, -base, bias, 0 * bias], n_each, axis=0)

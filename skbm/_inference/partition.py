@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skbm import _ops as ops
-from skbm._inference.modes import Basins, allot
+from skbm._inference.mixture import allot
+from skbm._inference.modes import Modes
 from skbm._model.network import Network
 from skbm._ops import Array, Noise
 from skbm._ops.workers import Bar, Workers
@@ -15,7 +16,9 @@ from skbm._ops.workers import Bar, Workers
 _CHAINS_PER_TASK = 128
 #: The least work, in multiplications, that one sweep of a task should be.
 _LEAST_TASK_SWEEP = 8e6
-_FIRST_STEPS = 100
+_FIRST_STEPS, _AMPLE_STEPS = 100, 300
+#: Doubt about log Z, in nats, beyond which models can no longer be ranked by it.
+DOUBT = 0.5
 #: Work, in multiplications, after which the default effort stops growing.
 _BUDGET, _MOST_STEPS = 5e11, 10_000
 #: After this many steps, this standard error is good enough.
@@ -61,40 +64,40 @@ def n_tasks(network: Network, n_chains: int, usual_chains: int) -> int:
 
 @dataclass
 class Annealer:
-    """Estimates log Z by annealed importance sampling, basin by basin.
+    """Estimates log Z by annealed importance sampling, mode by mode.
 
-    A chain counts only if it ends in the basin that it set out for, so the basins'
+    A chain counts only if it ends in the mode that it set out for, so the modes'
     estimates add up without bias. Each run shares out the next one's chains.
     """
 
-    basins: Basins
+    modes: Modes
     seed: int
     workers: Workers = field(default_factory=Workers)
-    #: Each basin's share of Z, as last estimated; empty at first.
+    #: Each mode's share of Z, as last estimated; empty at first.
     shares: Array = field(default_factory=lambda: np.empty(0))
-    #: Of the last forward run: its steps, and each basin's arrival rate and chains.
+    #: Of the last forward run: its steps, and each mode's arrival rate and chains.
     _arrivals: tuple[int, Any, Any] = (0, None, None)
 
     def estimate(self, n_chains: int, n_steps: int, reverse: bool = False) -> LogPartition:
         """Anneal up from the base, which tends to fall short, or down, which overshoots."""
-        n_basins = len(self.basins)
+        n_modes = len(self.modes)
         if not len(self.shares):
-            self.shares = np.full(n_basins, 1 / n_basins)
-            if n_basins > 1:
-                self.estimate(16 * n_basins, max(1, n_steps // 8))
-        # Flattening lets a basin that was underrated make its case again.
+            self.shares = np.full(n_modes, 1 / n_modes)
+            if n_modes > 1:
+                self.estimate(16 * n_modes, max(1, n_steps // 8))
+        # Flattening lets a mode that was underrated make its case again.
         shares = self.shares**0.8
         goals = allot(shares / shares.sum(), n_chains, least=2)
-        values, errors = self.by_basin(goals, n_steps, reverse)
+        values, errors = self.by_mode(goals, n_steps, reverse)
         weights = ops.softmax(values)
         if not reverse:
             self.shares = weights
         stderr = float(np.linalg.norm(weights * errors))
         return LogPartition(float(ops.log_sum_exp(values)), stderr, False)
 
-    def by_basin(self, goals: Array, n_steps: int, reverse: bool) -> tuple[Array, Array]:
-        """Return each basin's log Z and its error, from chains with these goals."""
-        parts = np.array_split(goals, n_tasks(self.basins.network, len(goals), _CHAINS_PER_TASK))
+    def by_mode(self, goals: Array, n_steps: int, reverse: bool) -> tuple[Array, Array]:
+        """Return each mode's log Z and its error, from chains with these goals."""
+        parts = np.array_split(goals, n_tasks(self.modes.network, len(goals), _CHAINS_PER_TASK))
         name = "Annealing back" if reverse else "Annealing"
         with self.workers.bar(name, len(parts) * n_steps, "step") as bar:
             results = self.workers.run(
@@ -103,62 +106,86 @@ class Annealer:
             )
         log_estimates, arrived = map(np.concatenate, zip(*ops.to_host(results), strict=True))
         values, errors = np.transpose(
-            [_log_mean(log_estimates[goals == basin]) for basin in range(len(self.basins))]
+            [_log_mean(log_estimates[goals == mode]) for mode in range(len(self.modes))]
         )
         if not reverse:
             counts = np.bincount(goals)
             self._arrivals = n_steps, (np.bincount(goals, arrived) + 0.5) / (counts + 0.5), counts
             return values, errors
-        if len(self.basins) == 1:
+        if len(self.modes) == 1:
             return -values, errors
-        # A reverse chain measures its basin's Z over the chance of arriving there forwards.
+        # A reverse chain measures its mode's Z over the chance of arriving there forwards.
         if self._arrivals[0] != n_steps:
-            self.by_basin(goals, n_steps, reverse=False)
+            self.by_mode(goals, n_steps, reverse=False)
         _, chance, counts = self._arrivals
         return np.log(chance) - values, np.sqrt(errors**2 + (1 / chance - 1) / counts)
+
+    def excess(self, goals: Array, n_steps: int, shares: Array) -> tuple[Array, Array]:
+        """Return how far each mode's log weight exceeds what `shares` asks, and the doubt in that.
+
+        It is measured against the typical mode, and shrunk toward 0 by its doubt.
+        """
+        (low, low_error), (high, high_error) = (
+            self.by_mode(goals, n_steps, reverse) for reverse in (False, True)
+        )
+        # The truth lies between the two directions, but for their noise.
+        trust = low_error**-2 / (low_error**-2 + high_error**-2)
+        excess = trust * low + (1 - trust) * high - np.log(shares)
+        variance = trust * low_error**2 + (high - low) ** 2 / 4
+        order = excess.argsort()
+        typical = order[shares[order].cumsum().searchsorted(shares.sum() / 2)]
+        excess -= excess[typical]
+        variance += variance[typical]
+        return excess * np.maximum(1 - 2 * variance / (excess**2 + 1e-12), 0), np.sqrt(variance)
 
     def _log_estimates(
         self, goals: Array, n_steps: int, reverse: bool, task: int, bar: Bar
     ) -> tuple[Array, Array]:
         """Return each chain's log estimate of Z (in reverse, of 1 / Z), and if it arrived."""
-        basins, rng = self.basins, Noise([self.seed, n_steps, task])
-        path, betas = basins.path(goals), np.linspace(0, 1, n_steps + 1)
-        states = path.start(basins.observed, len(goals), rng)
+        modes, rng = self.modes, Noise([self.seed, n_steps, task])
+        path, betas = modes.path(goals), np.linspace(0, 1, n_steps + 1)
+        states = path.start(modes.observed, len(goals), rng)
         log_base = path.log_base_total(states)
         if not reverse:
             log_estimates = (path.anneal(states, betas, rng, bar) + log_base)[0]
-            arrived = basins.locate(states)[0] == goals
+            arrived = modes.locate(states)[0] == goals
             return log_estimates - _STRAY_PENALTY * ~arrived, arrived
-        chosen = rng.choose(-_STRAY_PENALTY * (basins.homes != goals[:, None]), 1)[:, 0]
-        states = [member[None, chosen] for member in basins.members]
-        # Spread the copies of a member apart, undoing any move out of the basin.
+        chosen = rng.choose(-_STRAY_PENALTY * (modes.homes != goals[:, None]), 1)[:, 0]
+        states = [member[None, chosen] for member in modes.members]
+        # Spread the copies of a member apart, undoing any move out of the mode.
         for _ in range(_REVERSE_BURN_INS):
             moved = [state.copy() for state in states]
             path.anneal(moved, np.ones(n_steps // (8 * _REVERSE_BURN_INS) + 2), rng)
-            stayed = basins.locate(moved) == goals
+            stayed = modes.locate(moved) == goals
             states = [
                 np.where(stayed[..., None], *pair) for pair in zip(moved, states, strict=True)
             ]
         return (path.anneal(states, betas[::-1], rng, bar) - log_base)[0], stayed[0]
 
-    def adaptive(self, tolerance: float) -> tuple[LogPartition, LogPartition]:
+    def adaptive(
+        self, tolerance: float, effort: float = np.inf
+    ) -> tuple[LogPartition, LogPartition]:
         """Lengthen the annealing until it is precise and agrees with its reverse.
 
         Returns the forward and reverse estimates of the last round, whether or not the
-        budget allowed that.
+        budget allowed that. Past an `effort`, in sweeps of one chain, it goes on only while
+        log Z is in `DOUBT`.
         """
-        cost = sweep_cost(self.basins.network)
-        n_chains = 256 if cost < 3e5 else 128
+        cost = sweep_cost(self.modes.network)
+        n_chains = 256 if cost < 3e5 and effort > 1e6 else 128
         most_steps = min(max(int(_BUDGET / (n_chains * cost)), 2000), _MOST_STEPS)
-        n_steps = min(_FIRST_STEPS, most_steps)
+        ample_steps = max(effort / n_chains, _AMPLE_STEPS)
+        n_steps = min(_FIRST_STEPS if ample_steps > 1000 else int(ample_steps), most_steps)
         while True:
             forward = self.estimate(n_chains, n_steps)
             last = n_steps == most_steps or (
                 n_steps >= _FAIR_STEPS and forward.stderr <= _FAIR_STDERR
             )
-            if last or forward.stderr <= tolerance:
+            is_ample = n_steps + 1 > ample_steps
+            if last or forward.stderr <= (DOUBT / 2 if is_ample else tolerance):
                 reverse = self.estimate(n_chains // 4, n_steps, reverse=True)
-                if n_steps == most_steps or unexplained_gap(forward, reverse) <= tolerance:
+                gap = unexplained_gap(forward, reverse)
+                if n_steps == most_steps or gap <= (DOUBT if is_ample else tolerance):
                     return forward, reverse
             # The variance falls about as 1 / steps; aim a little past the tolerance.
             n_steps = int(n_steps * np.clip(1.5 * (forward.stderr / tolerance) ** 2, 3, 6))
@@ -171,7 +198,7 @@ def _log_mean(log_values: Array) -> tuple[float, float]:
     relative = np.exp((log_values - log_values.max()).clip(-_MOST_DOUBT))
     without_each = np.log((relative.sum() - relative).clip(np.exp(-_MOST_DOUBT)))
     return float(ops.log_mean_exp(log_values)), float(
-        without_each.std() * np.sqrt(len(relative) - 1)
+        without_each.std() * np.sqrt(len(relative) - 1) + 1e-6
     )
 
 

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from skbm import _ops as ops
-from skbm._inference import tempering
+from skbm._inference import sampling
 from skbm._inference.annealing import Path
 from skbm._inference.exact import Enumeration, MissingEnumeration
 from skbm._inference.mean_field import mean_field
-from skbm._inference.modes import Basins
+from skbm._inference.mixture import Mixture
+from skbm._inference.modes import MOST_LEAK, Modes
 from skbm._inference.particles import Particles, by_pattern, log_totals
 from skbm._inference.partition import Annealer, LogPartition, sweep_cost
 from skbm._model.network import Network, Selection, States
@@ -25,7 +26,9 @@ LOG2_CELLS_ONCE = 28
 #: Features fall back on mean field, which is far quicker than sampling, and so do so sooner.
 _LOG2_CHEAPER_FOR_FEATURES = 4
 _N_DRAWS = 32
-_SCOUTS = 24
+#: Chains of a survey: of each of four varied kinds, and from near the training rows.
+_VARIED, _NEAR_THE_DATA = 16, 96
+_UNSEEN_SHARE = 1e-4
 _QUICK_CHAINS = 32
 _ROUGH_DRAWS, _ROUGH_ITER = 2, 3
 _WORK_PER_ROW = 1e8
@@ -40,24 +43,37 @@ class Machine:
     variance: Array
     n_mean_field_iter: int
     seed: int
-    #: Model states near the training rows, which mark the modes that matter.
-    anchors: States = field(default_factory=list)
+    #: Where the training rows lie, which marks the modes that matter.
+    mixture: Mixture | None = None
+    #: The sweeps of one chain that log Z is worth by default.
+    effort: float = np.inf
     workers: Workers = field(default_factory=Workers)
+    #: Whether the network is the one that was trained to give the mixture its shares.
+    is_fitted: bool = True
 
-    def basins(self, observed: Array | None, rng: Noise, most_leak: float = 0.0) -> Basins:
-        """Survey the states around a row's `observed` cells, or all states."""
+    def modes(
+        self, observed: Array | None, rng: Noise, most_leak: float = 0.0
+    ) -> tuple[Modes, Array | None]:
+        """Survey the states around a row's `observed` cells, or all states.
+
+        In the second case, also return the share of the training rows in each mode, if known.
+        """
         network = self.network.astype(np.float32)
-        unconditional = observed is None
-        observed = np.full((1, network.units[0].width), np.nan) if observed is None else observed
-        starts = Path.from_means(network, self.means, self.variance).scouts(_SCOUTS, rng)
-        if self.anchors:
-            starts = [np.concatenate(pair) for pair in zip(starts, self.anchors, strict=True)]
-        basins = Basins.find(network, starts, observed, rng, most_leak)
-        if len(basins) == 1 and unconditional and self.anchors:
-            return replace(
-                basins, means=[mean[None] for mean in self.means], variance=self.variance[None]
+        row = np.full((1, network.units[0].width), np.nan) if observed is None else observed
+        starts = Path.from_means(network, self.means, self.variance).varied_states(_VARIED, rng)
+        if self.mixture is None:
+            return Modes.find(network, starts, row, rng, most_leak), None
+        near, weights = self.mixture.draw(network, _NEAR_THE_DATA, rng)
+        starts = [np.concatenate(pair) for pair in zip(near, starts, strict=True)]
+        modes = Modes.find(network, starts, row, rng, most_leak)
+        if observed is not None or not self.is_fitted:
+            return modes, None
+        if len(modes) == 1:
+            modes = replace(
+                modes, means=[mean[None] for mean in self.means], variance=self.variance[None]
             )
-        return basins
+        shares = np.bincount(np.asarray(modes.locate(near)), weights, len(modes))
+        return modes, shares + _UNSEEN_SHARE
 
     def hidden_means(self, visible: Array) -> States:
         """Return the posterior means of the hidden layers.
@@ -97,7 +113,7 @@ class Machine:
 
     def rough_log_partition(self, n_steps: int) -> LogPartition:
         """Return log Z quickly, for use during training."""
-        whole = Basins.whole(self.network, self.means, self.variance)
+        whole = Modes.whole(self.network, self.means, self.variance)
         return Annealer(whole, self.seed).estimate(_QUICK_CHAINS, n_steps)
 
     def expected_visible(self, layer: int, hidden: Array) -> Array:
@@ -173,13 +189,13 @@ class Machine:
         network, missing = self.network, np.isnan(visible)[:, None]
         posterior = mean_field(network, visible, self.means, self.n_mean_field_iter)
         # Mean field finds one mode. The less of a row is seen, the broader the start.
-        doubt = missing.mean(axis=-1, keepdims=True).clip(0.02)
+        breadth = missing.mean(axis=-1, keepdims=True).clip(0.02)
         means = [
-            (1 - doubt) * mean[:, None] + doubt * overall
+            (1 - breadth) * mean[:, None] + breadth * overall
             for mean, overall in zip(posterior, self.means, strict=True)
         ]
         means[0] = np.where(missing, means[0], self.means[0])
-        variance = 1 + doubt * (self.variance - 1)
+        variance = 1 + breadth * (self.variance - 1)
         if missing.any():
             path = Path.from_means(network, means, variance, missing)
         else:
@@ -199,12 +215,12 @@ class Machine:
         )
 
     def sample(self, given: Array, n_samples: int, rng: Noise, n_sweeps: int) -> Array:
-        """Draw the NaN cells of a (1, units) row: exactly if cheap, else by tempering."""
+        """Draw the NaN cells of a (1, units) row: exactly if cheap, else by chains."""
         missing = np.isnan(given[0])
         plan = Enumeration(self.network, missing)
         if not plan.grid.fits(LOG2_CELLS_ONCE - 2):
-            basins = self.basins(None if missing.all() else given, rng)
-            return tempering.draw(basins, n_samples, n_sweeps, rng, self.workers)
+            modes, expected = self.modes(None if missing.all() else given, rng, MOST_LEAK)
+            return sampling.draw(modes, expected, n_samples, n_sweeps, rng, self.workers)
         log_weights = np.concatenate(list(plan.log_weights(given)), axis=1)
         drawn = plan.particles(rng.choose(log_weights, n_samples)[0], given)
         visible = np.broadcast_to(drawn.states[0], (1, n_samples, len(missing))).copy()
@@ -230,15 +246,6 @@ class Machine:
         for _ in range(n_steps):
             sweep(self.network, states, self.network.free(), rng)
         return states
-
-    def anchors_from(self, data: States, chains: States) -> States:
-        """Pick states across the data, and the likeliest of the data and of the chains."""
-        network, picked = self.network, []
-        for states, n_spread in ((data, 96), (chains, 16)):
-            order = network.log_weight(states, dict.fromkeys(network.summable(), True)).argsort()
-            at = np.union1d(np.linspace(0, len(order) - 1, n_spread).astype(int), order[-16:])
-            picked.append([state[at] for state in states])
-        return [np.concatenate(pair).astype(np.float32) for pair in zip(*picked, strict=True)]
 
     @classmethod
     def without_data(cls, network: Network, n_mean_field_iter: int, seed: int) -> "Machine":

@@ -5,93 +5,67 @@ one small mode may hold nearly all the probability. Annealing can measure the we
 and since modes differ in many units, a tiny move of the parameters sets them right.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
-from skbm._inference.modes import Basins
+from skbm._inference.modes import MOST_LEAK
 from skbm._inference.partition import Annealer
 from skbm._inference.undirected import Machine
-from skbm._learn.config import Steps, TrainConfig
-from skbm._learn.data import TrainingData
+from skbm._learn.config import Steps
 from skbm._learn.optimizers import Group, Optimizer
-from skbm._learn.state import OptimizerState, TrainState
+from skbm._learn.state import OptimizerState
 from skbm._model.network import Network, States
 from skbm._ops import Array, Noise
 
-_LEAST_CHAINS_EACH, _LEAST_CHAINS, _N_STEPS = 24, 192, 300
-_NEGLIGIBLE, _LARGE = 0.05, 1.0
-_ROWS, _ROUNDS = 2000, 8
-#: Chains that cross between modes only now and then do not keep their weights right.
-_MOST_LEAK = 0.8
-_LEAST_SWEEPS, _AMPLE_CHAIN_SWEEPS = 150, 300_000
-#: Chains stick if they keep this correlation with their start after this many sweeps.
-_STICKY, _STICKY_SWEEPS = 0.5, 25
+_LEAST_CHAINS_EACH, _LEAST_CHAINS = 8, 128
+_FIRST_STEPS, _MOST_STEPS = 20, 400
+#: The sweeps of one chain that a survey of the modes takes.
+_SURVEY_EFFORT = 15_000
+_MOST_ROUNDS = 12
+#: Errors in a mode's log weight, in nats: one that does not matter, and one whose correction may
+#: move the modes themselves.
+_NEGLIGIBLE, _LARGE = 0.07, 1.0
 
 
-def balance_modes(
-    current: Callable[[], Machine], state: TrainState, data: TrainingData, config: TrainConfig
-) -> None:
-    """Balance the `current` machine in place if it needs that, and note where its modes are."""
-    progress, rng = state.progress, state.rng
-    if not _needs_balancing(current, state, data, config):
-        # A sweep keeps each state in its row's mode.
-        states = current().gibbs(data.sample[::2], 1, rng)
-        pairs = zip(states, progress.chains, strict=True)
-        progress.initial_states = [np.concatenate([state, chain[:32]]) for state, chain in pairs]
-        return
-    rows = data.typical(_ROWS)
-    for _ in range(_ROUNDS):
-        machine = current()
-        states = machine.posterior_states(rows, rng)
-        machine.anchors = machine.anchors_from(states, progress.chains)
-        basins = machine.basins(None, rng, _MOST_LEAK)
-        if len(basins) == 1 or not balance(basins, states, rng):
-            break
-    progress.initial_states = [member[-len(machine.anchors[0]) :] for member in basins.members]
+def balance_modes(machine: Machine, data: States, effort: float, rng: Noise) -> None:
+    """Correct the modes' weights in place, by Newton steps on ever longer annealing runs.
 
-
-def _needs_balancing(
-    current: Callable[[], Machine], state: TrainState, data: TrainingData, config: TrainConfig
-) -> bool:
-    """Long runs can afford the survey of modes; middling ones get it if chains stick."""
-    n_sweeps = state.progress.n_updates * config.n_gibbs_steps
-    # A chunk says little about the weights of modes.
-    if config.partial or n_sweeps < _LEAST_SWEEPS:
-        return False
-    if n_sweeps * config.n_chains >= _AMPLE_CHAIN_SWEEPS:
-        return True
-    start = data.deviations(state.means[0])[::4]
-    end = current().gibbs(data.sample[::4], _STICKY_SWEEPS, state.rng)[0]
-    return bool(np.vdot(start, end - end.mean(axis=0)) > _STICKY * np.vdot(start, start))
-
-
-def balance(basins: Basins, data: States, rng: Noise) -> bool:
-    """Take one Newton step on the basins' weights, in place; return whether another is due.
-
-    `data` holds training rows with posterior samples of their hidden units.
+    `data` holds training rows with posterior draws of their hidden units. It stops after an
+    `effort`, in sweeps of one chain, unless the last correction was large.
     """
-    counts = np.bincount(basins.locate(data), minlength=len(basins))
-    annealer = Annealer(basins, int(rng.generator.integers(2**31)))
-    goals = np.arange(len(basins)).repeat(max(_LEAST_CHAINS_EACH, _LEAST_CHAINS // len(basins)))
-    (low, low_error), (high, high_error) = (
-        annealer.by_basin(goals, _N_STEPS, reverse) for reverse in (False, True)
-    )
-    # Each basin's log weight for each of its rows lies between these, but for noise.
-    low, high = np.sort([low - low_error, high + high_error], axis=0) - np.log(counts + 0.1)
-    order = (low + high).argsort()
-    typical = order[counts[order].cumsum().searchsorted(counts.sum() / 2)]
-    change = (low[typical] - high).clip(0) * (counts > 1) - (low - high[typical]).clip(0)
-    if abs(change).max() < _NEGLIGIBLE:
-        return False
-    _shift_weights(basins.network, basins.means, counts / counts.sum(), change, rng)
-    return bool(abs(change).max() > _LARGE)
+    n_steps, is_large, left = _FIRST_STEPS, True, effort
+    for _ in range(_MOST_ROUNDS if effort >= _SURVEY_EFFORT else 0):
+        if is_large:
+            modes, left = machine.modes(None, rng, MOST_LEAK)[0], left - _SURVEY_EFFORT
+            counts = np.bincount(np.asarray(modes.locate(data)), minlength=len(modes))
+            shares = (counts + 0.1) / (counts + 0.1).sum()
+        if len(modes) == 1:
+            return
+        goals = np.arange(len(modes)).repeat(max(_LEAST_CHAINS_EACH, _LEAST_CHAINS // len(modes)))
+        annealer = Annealer(modes, int(rng.generator.integers(2**31)))
+        excess, doubt = annealer.excess(goals, n_steps, shares)
+        # A mode that holds no rows may be as light as it likes.
+        matters = (counts > 1) | (excess > 0)
+        is_large, left = abs(excess * matters).max() > _LARGE, left - 2 * len(goals) * n_steps
+        import os
+
+        if os.environ.get("DBG"):
+            print(n_steps, left, counts, excess.round(2), doubt.round(2))
+        _shift_weights(modes.network, modes.means, shares, -excess * matters, rng)
+        if n_steps == _MOST_STEPS and abs(excess * matters).max() < 3 * _NEGLIGIBLE:
+            return
+        if not is_large:
+            n_steps = min(3 * n_steps, _MOST_STEPS, int(left / len(goals) / 2))
+            if (
+                n_steps < _FIRST_STEPS
+                or np.hypot(excess, doubt)[counts > 1].max(initial=0) < _NEGLIGIBLE
+            ):
+                return
 
 
 def _shift_weights(
     network: Network, means: States, shares: Array, change: Array, rng: Noise
 ) -> None:
-    """Make the smallest move that changes each basin's log weight by `change`."""
+    """Make the smallest move that changes each mode's log weight by `change`."""
     couplings = {pair: array for pair, array in network.couplings.items() if pair[0] != pair[1]}
     centres = {layer: shares @ mean for layer, mean in enumerate(means)}
     overlaps = [(mean - centres[at]) @ (mean - centres[at]).T for at, mean in enumerate(means)]

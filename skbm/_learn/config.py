@@ -97,6 +97,9 @@ class Steps(NamedTuple):
     bias_share: float = 0.5
     lateral_share: float = 0.25
     drawn_share: float = 0.25
+    #: A plain step is clipped if it would raise the log-odds of the batch's mean state against
+    #: that of the chains by more than this. Unbounded units would otherwise swing ever wider.
+    trust: float = np.inf
     #: The share of the step in the last stretch of a run that has stopped early.
     cool_down_share: float = 0.5
     #: A stream's constant share of the step; None in a whole run, where it falls to zero.
@@ -135,6 +138,12 @@ class TrainConfig:
     checks_likelihood: bool = False
     #: The run ends once two checks in a row gain less than this many nats on held-out rows.
     tolerance: float = -np.inf
+    #: Sweeps of one chain that weighing the modes may take after the run.
+    balancing_effort: float = 0.0
+    #: Sweeps of one chain that the first estimate of log Z is worth.
+    scoring_effort: float = np.inf
+    #: Whether `transform` gives the hidden means an origin and a scale.
+    scales_features: bool = False
 
     @property
     def n_updates(self) -> int:
@@ -254,6 +263,7 @@ def resolve(
         options.term_weights,
         _oversampling(data),
         coupling_mask=options.coupling_mask,
+        scales_features=scales_features(family, state, data),
         tolerance=1e-3 * len(data.units.starts)
         if options.n_iter == "auto" and family != "labelled"
         else -np.inf,
@@ -271,13 +281,24 @@ def resolve(
         if not partial and family != "belief"
         else 1.0,
         drawn_share=1.0 if family == "labelled" else 0.25,
+        trust=_E("TRUST", 3.0) if _is_unbounded(state) else np.inf,
         stream_share=0.5 / sqrt(1 + state.progress.n_updates / 1000) if partial else None,
     )
     aims_at_likelihood = algorithm != "cd" and options.objective == "generative" and not partial
     is_risky = (
         aims_at_likelihood and (config.optimizer == "whitened" or _is_unbounded(state))
     ) or rate > 1.5 * USUAL_RATE
-    return replace(config, steps=steps, checks_likelihood=is_risky and options.term_weights[1] > 0)
+    is_short, n_sweeps = _serves_features(data), config.n_updates * n_gibbs_steps * config.n_chains
+    # A chunk says little about the weights of modes, and a move that suits p(row) would upset
+    # what a discriminative term has learned.
+    balances = not partial and options.objective == "generative"
+    return replace(
+        config,
+        steps=steps,
+        checks_likelihood=is_risky and options.term_weights[1] > 0,
+        balancing_effort=balances * n_sweeps * (0.25 if is_short else 1.0),
+        scoring_effort=0.4 * n_sweeps if is_short else np.inf,
+    )
 
 
 def _is_fixed_run(options: Options) -> bool:
@@ -294,6 +315,12 @@ def _serves_features(data: TrainingData) -> bool:
 
 def _is_unbounded(state: TrainState) -> bool:
     return any(units.continuous.any() for units in state.networks[0].units[1:])
+
+
+def scales_features(family: Family, state: TrainState, data: TrainingData) -> bool:
+    # Most of a belief network's causes are rare, so that their probabilities hardly vary.
+    is_shallow_belief = family == "belief" and len(state.means) == 2 and _serves_features(data)
+    return is_shallow_belief or _is_unbounded(state)
 
 
 def _is_mostly_continuous(data: TrainingData) -> bool:
@@ -347,6 +374,9 @@ def _usual_step(
     step *= min(1, sqrt(1e-3 + np.mean(data.sample == data.sample) / 0.7))
     if not is_generative and config.optimizer != "adam":
         step /= max(1, 4 * options.term_weights[1])
+    if family == "belief" and _serves_features(data):
+        # Larger steps raise the likelihood a little, but cost features more.
+        step *= 0.4
     if pretrained:
         step *= _PRETRAINED_SHARE
     return float(step) * _E("STEP", 1.0)

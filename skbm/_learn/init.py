@@ -79,30 +79,32 @@ def feed_forward(layers: list[Units], data: TrainingData, options: Options, rng:
 
 
 def add_column_units(state: TrainState, data: TrainingData) -> None:
-    """Give each visible variable, or category, an unbounded hidden unit that follows it alone.
+    """Give each visible variable, or category, a hidden unit that follows it alone.
 
     The likelihood has no use for a column that is independent of the rest, nor for a direction
     of small variance, so learned units drop them. A classifier may need just those. These units
     are too weakly coupled to matter to the likelihood, and are never trained.
     """
-    (network,), units = state.networks, data.units
-    if len(network.units) == 1 or not network.units[1].continuous.all():
-        return
+    units, hidden = data.units, state.networks[0].units[1]
     is_category = data.encoding.is_category
     plain = units.starts[~is_category[units.starts]]
     categories = np.flatnonzero(is_category)
-    if len(plain) > network.units[1].width // 5:
+    if len(plain) > hidden.width // 5:
         return
     curved = np.setdiff1d(np.flatnonzero(~is_category), plain)
     categories = categories[np.argsort(-state.means[0][categories], kind="stable")]
-    chosen = np.r_[plain, curved, categories][: network.units[1].width // 3]
-    n, coupling = len(chosen), network.coefs[0]
+    chosen = np.r_[plain, curved, categories][: hidden.width // 3]
+    n, field = len(chosen), _COLUMN_FIELD if hidden.continuous.all() else 0.0
     weights = np.zeros((units.width, n), np.float32)
     weights[chosen, np.arange(n)] = COLUMN_COUPLING * 2 / data.spans[chosen]
-    means = network.units[1].mean(np.full(n, _COLUMN_FIELD, np.float32))
-    network.biases[0] += coupling[:, :n] @ state.means[1][:n] - weights @ means
-    network.biases[1][:n] = _COLUMN_FIELD - state.means[0] @ weights
-    coupling[:, :n], state.means[1][:n], state.progress.n_column_units = weights, means, n
+    means = hidden.mean(np.full(n, field, np.float32))
+    for network in state.networks:
+        coupling = network.couplings[0, 1]
+        network.biases[0] += coupling[:, :n] @ state.means[1][:n] - weights @ means
+        coupling[:, :n], network.biases[1][:n] = weights, field
+    # The last network is the one in which the visible units drive the hidden ones.
+    network.biases[1][:n] -= state.means[0] @ weights
+    state.means[1][:n], state.progress.n_column_units = means, n
 
 
 def class_shares(data: TrainingData, n_classes: int) -> Array:

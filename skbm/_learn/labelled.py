@@ -77,8 +77,3 @@ class Labelled(Contrastive):
         machine = rough_machine(self.state, self.data)
         log_odds = marginal_class_log_odds(machine, batch.values, _QUICK_DRAWS)
         return ops.log_softmax(log_odds)[np.arange(len(log_odds)), batch.labels], 0.0
-
-    def finish(self) -> None:
-        # A move that suits p(row) would upset what the discriminative term has learned.
-        if not self._discriminative:
-            super().finish()

@@ -8,6 +8,7 @@ import numpy as np
 
 from skbm import _ops as ops
 from skbm._inference.mean_field import mean_field
+from skbm._inference.mixture import Mixture
 from skbm._inference.undirected import Machine
 from skbm._learn.balancing import balance_modes
 from skbm._learn.config import TrainConfig
@@ -21,6 +22,7 @@ from skbm._ops import Array, Noise
 from skbm.units import Evidence
 
 _CLAMPED_SWEEPS = 5
+_MIXTURE_ROWS = 2000
 _MEAN_FIELD_TOLERANCE = 0.02
 
 
@@ -43,6 +45,15 @@ class Objective(ABC):
 
     def __init__(self, state: TrainState, data: TrainingData, config: TrainConfig) -> None:
         self.state, self.data, self.config, self.rng = state, data, config, state.rng
+
+    @property
+    def spans(self) -> list[float | Array]:
+        """The span of each layer's units; infinite for those that are not to be trained."""
+        layers, n_fixed = self.state.networks[0].units, self.state.progress.n_column_units
+        spans = [self.data.spans, *(units.span for units in layers[1:])]
+        if n_fixed:
+            spans[1] = np.where(np.arange(layers[1].width) < n_fixed, np.inf, spans[1])
+        return spans
 
     @abstractmethod
     def gradients(self, batch: Batch) -> Sequence[Gradient]:
@@ -103,12 +114,9 @@ class Contrastive(Objective):
         network = self.network = state.networks[0]
         batch_size, n_chains = config.batch_size, config.n_chains
         masks = ops.put(lateral_masks(network, data, config.coupling_mask))
-        spans = {layer: units.span for layer, units in enumerate(network.units)} | {0: data.spans}
+        spans = dict(enumerate(self.spans))
         for layer in network.layers[2::2]:
             spans[layer] = spans[layer] / config.steps.drawn_share**0.5
-        if state.progress.n_column_units:
-            is_fixed = np.arange(network.units[1].width) < state.progress.n_column_units
-            spans[1] = np.where(is_fixed, np.inf, spans[1])
         self.groups = [
             Group(
                 dict(enumerate(network.biases)),
@@ -230,6 +238,13 @@ class Contrastive(Objective):
         return rough_machine(self.state, self.data).rough_means(visible)
 
     def finish(self) -> None:
-        balance_modes(
-            lambda: rough_machine(self.state, self.data), self.state, self.data, self.config
-        )
+        state, progress = self.state, self.state.progress
+        machine = rough_machine(state, self.data)
+        rows = self.data.typical(min(_MIXTURE_ROWS, self.data.rows.epoch_size))
+        states = machine.posterior_states(rows, self.rng)
+        if self.config.partial:
+            # The chains remember the chunks that came before.
+            states = [np.concatenate(pair) for pair in zip(states, self.chains, strict=True)]
+        machine.mixture = progress.mixture = Mixture.fit(self.network.units, states, self.rng)
+        progress.effort = self.config.scoring_effort
+        balance_modes(machine, states, self.config.balancing_effort, self.rng)

@@ -79,6 +79,8 @@ class Optimizer:
             for at, bias in biases.items():
                 bias += rate * self._adam(at, weights @ factors[at]) / self.group.spans[at]
             return
+        if self._steps.trust < np.inf:
+            rate *= self._trusted_share(factors, weights, rate)
         # Preconditioning the factors preconditions their product, at a fraction of the cost.
         for at in self._preconditioned:
             factors[at] = self._precondition(at, factors[at])
@@ -96,6 +98,12 @@ class Optimizer:
                 shares[right] = shares[right] - weights * factors[left].dot(centres[left])
         for at, bias in biases.items():
             bias += shares[at].dot(factors[at])
+
+    def _trusted_share(self, centred: list[Array], weights: Array, rate: float) -> float:
+        gaps = [weights @ factor for factor in centred]
+        sizes = [float(gap @ self._precondition(at, gap)) for at, gap in enumerate(gaps)]
+        effect = rate * (sum(sizes) + sum(sizes[i] * sizes[j] for i, j in self.group.couplings))
+        return self._steps.trust / max(effect, self._steps.trust)
 
     def observe(self, factors: list[Array]) -> None:
         """Follow the mean of each state factor, and its leading directions."""
@@ -205,7 +213,11 @@ class Optimizer:
             basis = sketch / variances
         self._state.sketches[at] = sketch
         floor = max(_FLOOR, variances[0]) if len(variances) == _RANK else _FLOOR
-        damping = np.ascontiguousarray((basis * (variances / (variances + floor))).T)
+        import os
+
+        kept = floor / (variances + floor)
+        kept = np.maximum(kept, float(os.environ.get("CAP", 0)) * kept**0.5)
+        damping = np.ascontiguousarray((basis * (1 - kept)).T)
         self._low_rank[at] = ops.put((basis, damping))
 
 

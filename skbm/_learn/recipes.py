@@ -5,7 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from skbm._learn import init
-from skbm._learn.config import Options, resolve, resolve_fine_tuning, resolve_fully_visible
+from skbm._learn.config import (
+    Options,
+    resolve,
+    resolve_fine_tuning,
+    resolve_fully_visible,
+    scales_features,
+)
 from skbm._learn.data import TrainingData
 from skbm._learn.fine_tune import fine_tune, wake_idle_units
 from skbm._learn.fully_visible import fit_fully_visible
@@ -26,7 +32,7 @@ def machine(state: TrainState, data: TrainingData, options: Options, monitor: Mo
     if config is not None:
         fit_fully_visible(state, data, config, monitor)
         return
-    if options.fresh:
+    if options.fresh and scales_features("machine", state, data):
         init.add_column_units(state, data)
     pretrained = options.pretrain and len(options.n_components) > 1 and not options.partial
     if pretrained and options.fresh:
@@ -37,6 +43,8 @@ def machine(state: TrainState, data: TrainingData, options: Options, monitor: Mo
 def belief(state: TrainState, data: TrainingData, options: Options, monitor: Monitor) -> None:
     if options.fresh:
         init.add_prototypes(state, data)
+        if scales_features("belief", state, data):
+            init.add_column_units(state, data)
     train(WakeSleep, state, data, resolve(options, "belief", state, data), monitor)
 
 
@@ -44,7 +52,7 @@ def deep_belief(state: TrainState, data: TrainingData, options: Options, monitor
     is_deep = len(options.n_components) > 1
     if is_deep and options.fresh and not options.partial:
         top = pretrain(state, data, options, monitor, into_deep_belief, mirror=True)
-        state.progress.initial_states = top.initial_states
+        state.progress.mixture, state.progress.effort = top.mixture, top.effort
         if not options.fine_tune:
             return
     config = resolve(options, "up-down", state, data)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from skbm._inference.annealing import Path
+from skbm._inference.mixture import Mixture
 from skbm._inference.partition import sweep_cost
 from skbm._inference.tempering import Ladder, tempered_transition
 from skbm._learn.config import TrainConfig
@@ -11,7 +12,7 @@ from skbm._model.network import States
 from skbm._model.sweep import sweep
 from skbm._ops import Array, Noise
 
-_REFRESH_INTERVAL = 50
+_REFRESH_INTERVAL, _RESTORING_SWEEPS = 50, 5
 #: Chains are stuck if they keep this correlation from one refresh to the next.
 _STUCK = 0.2
 #: The fewest chains that are offered a tempered transition, the work that it may take, and
@@ -34,13 +35,23 @@ class Sampler:
         self._explicit = {layer: True for layer in self.network.layers if layer not in summed}
         self._free = self._explicit | dict.fromkeys(summed, True)
         self._path = Path.from_means(self.network, state.means, variance)
+        sweep(self._path.base, chains, self._free, self.rng)
         saved = state.progress.chains
-        if saved:
-            for chain, old in zip(chains, saved, strict=True):
+        for chain, old in zip(chains, saved, strict=False):
+            if old.size:
                 chain[...] = old[np.arange(len(chain)) % len(old)]
-        else:
-            sweep(self._path.base, chains, self._free, self.rng)
+        if saved and not saved[0].size:
+            self._restore_visible(state.progress.mixture)
         state.progress.chains = chains
+
+    def _restore_visible(self, mixture: Mixture | None) -> None:
+        """Draw the visible states, which are not kept between calls, given the hidden ones."""
+        network, chains = self.network, self.chains
+        if mixture is not None and len(chains) == 1:
+            (drawn,), _ = mixture.draw(network, len(chains[0]), self.rng)
+            chains[0][...] = drawn[self.rng.generator.integers(len(drawn), size=len(chains[0]))]
+        for _ in range(_RESTORING_SWEEPS if (0, 0) in network.couplings else 1):
+            sweep(network, chains, {0: True}, self.rng)
 
     def refresh(self, recent: States) -> None:
         """Do what is due before an update, given the data and chains of the last one."""
@@ -121,7 +132,7 @@ class ParallelTempering(PersistentChains):
         return self._ladder.n_steps > 0
 
     def _refresh(self) -> None:
-        self._ladder.respace(len(self._ladder.betas))
+        self._ladder.respace()
         self._progress.betas = self._ladder.betas.tolist()
 
 

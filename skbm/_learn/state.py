@@ -4,6 +4,10 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
+from skbm import _ops as ops
+from skbm._inference.mixture import Mixture
 from skbm._model.network import Network, States
 from skbm._ops import Array, Noise
 
@@ -37,18 +41,25 @@ class Progress:
     betas: list[float] = field(default_factory=list)
     optimizer: str = ""
     optimizer_states: list[OptimizerState] = field(default_factory=list)
-    #: States of an undirected network from which the search for its modes starts.
-    initial_states: States = field(default_factory=list)
+    #: Where the rows lie under an undirected network, and the work that its log Z is worth.
+    mixture: Mixture | None = None
+    effort: float = np.inf
 
     @classmethod
     def of(cls, plain: dict[str, Any]) -> "Progress":
         """Undo `dataclasses.asdict`."""
         optimizers = [OptimizerState(**each) for each in plain["optimizer_states"]]
-        return cls(**plain | {"optimizer_states": optimizers})
+        mixture = plain["mixture"] and Mixture(*plain["mixture"])
+        return cls(**plain | {"optimizer_states": optimizers, "mixture": mixture})
+
+    def to_keep(self) -> "Progress":
+        """Return a copy on the host, without the chains' visible states, which may be rows."""
+        chains = [chain[:, :0] for chain in self.chains[:1]] + self.chains[1:]
+        return replace(self, chains=chains).moved(ops.to_host)
 
     def moved(self, move: Callable[[Any], Any]) -> "Progress":
         """Return a copy with its arrays on the host or on a device."""
-        return Progress.of(move(asdict(self)))
+        return Progress.of(move(asdict(self)) | {"mixture": self.mixture})
 
 
 @dataclass

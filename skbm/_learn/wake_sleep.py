@@ -35,20 +35,20 @@ class WakeSleep(Objective):
         network = self.network = self._network()
         self.algorithm, self.n_draws = config.algorithm, config.n_importance_samples
         generative, units, means = network.generative, network.units, state.means
-        spans = [data.spans, *(1.0 for _ in units[1:])]
+        spans = self.spans
         self.groups = []
         for layer in generative.layers:
             group = Group({0: generative.biases[layer]}, {}, {}, {0: spans[layer]})
             if layer + 1 < len(units):
                 group.couplings[0, 1] = generative.couplings[layer, layer + 1]
-                group.centres[1], group.spans[1] = means[layer + 1], 1.0
+                group.centres[1], group.spans[1] = means[layer + 1], spans[layer + 1]
             if layer == 0 and network.autoregression is not None:
                 at = len(group.spans)
                 group.couplings[at, 0] = network.autoregression
                 group.masks[at, 0] = np.triu(units[0].variables[:, None] != units[0].variables)
                 group.centres[at], group.spans[at] = means[0], spans[0]
             self.groups.append(group)
-        self.groups += _recognition_groups(network, means, data.spans)
+        self.groups += _recognition_groups(network, means, spans)
 
     def _network(self) -> BeliefNetwork:
         return BeliefNetwork(*self.state.networks)
@@ -152,14 +152,16 @@ class WakeSleep(Objective):
         return BeliefInference(self.network, self.state.means[0], 0, self.state.seed)
 
 
-def _recognition_groups(network: BeliefNetwork, means: States, spans: float | Array) -> list[Group]:
+def _recognition_groups(
+    network: BeliefNetwork, means: States, spans: list[float | Array]
+) -> list[Group]:
     recognition = network.recognition
     return [
         Group(
             {1: recognition.biases[layer]},
             {(0, 1): recognition.couplings[layer - 1, layer]},
             {0: means[layer - 1]},
-            {0: 1.0 if layer > 1 else spans, 1: 1.0},
+            {0: spans[layer - 1], 1: spans[layer]},
         )
         for layer in network.generative.layers[1:]
     ]
@@ -184,7 +186,7 @@ def fit_recognition(
     """
     optimizers = [
         Optimizer(group, "adam", Steps(0.0, momentum=0.9), OptimizerState(), rng)
-        for group in _recognition_groups(network, means, network.units[0].span)
+        for group in _recognition_groups(network, means, [units.span for units in network.units])
     ]
     for rate in np.linspace(0.05, 0, _SLEEP_UPDATES).tolist():
         if last is None:
