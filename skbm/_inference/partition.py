@@ -17,8 +17,8 @@ _CHAINS_PER_TASK = 128
 #: The least work, in multiplications, that one sweep of a task should be.
 _LEAST_TASK_SWEEP = 8e6
 _FIRST_STEPS, _AMPLE_STEPS = 100, 300
-#: Doubt about log Z, in nats, beyond which models can no longer be ranked by it.
-DOUBT = 0.5
+#: Beyond this doubt about the weight of a typical mode, in nats, annealing cannot weigh them.
+HOPELESS = 0.4
 #: Work, in multiplications, after which the default effort stops growing.
 _BUDGET, _MOST_STEPS = 5e11, 10_000
 #: After this many steps, this standard error is good enough.
@@ -50,6 +50,9 @@ class LogPartition(NamedTuple):
 def sweep_cost(network: Network) -> float:
     """Estimate one chain's sweep in multiplications, counting elementwise work too."""
     cost = 200.0 * network.width
+    # Each bin of an ordered unit takes an exponential, and a rectified unit a quantile.
+    cost += 30 * (network.units[0].n_levels - 2).clip(0).sum()
+    cost += sum(300 * units.continuous.sum() for units in network.units[1:])
     for (low, high), coupling in network.couplings.items():
         cost += 2 * coupling.size + (1200 * len(coupling) if low == high else 0)
     return cost
@@ -135,8 +138,10 @@ class Annealer:
         order = excess.argsort()
         typical = order[shares[order].cumsum().searchsorted(shares.sum() / 2)]
         excess -= excess[typical]
-        variance += variance[typical]
-        return excess * np.maximum(1 - 2 * variance / (excess**2 + 1e-12), 0), np.sqrt(variance)
+        doubt = np.sqrt(variance + variance[typical])
+        # A large error bar is itself too small, as a few chains then carry all the weight.
+        threshold = doubt * np.minimum(1.5 + 3 * doubt, 6)
+        return excess * np.maximum(1 - threshold**2 / (excess**2 + 1e-12), 0), doubt
 
     def _log_estimates(
         self, goals: Array, n_steps: int, reverse: bool, task: int, bar: Bar
@@ -169,7 +174,7 @@ class Annealer:
 
         Returns the forward and reverse estimates of the last round, whether or not the
         budget allowed that. Past an `effort`, in sweeps of one chain, it goes on only while
-        log Z is in `DOUBT`.
+        more than `doubt` nats are in doubt.
         """
         cost = sweep_cost(self.modes.network)
         n_chains = 256 if cost < 3e5 and effort > 1e6 else 128
@@ -182,10 +187,10 @@ class Annealer:
                 n_steps >= _FAIR_STEPS and forward.stderr <= _FAIR_STDERR
             )
             is_ample = n_steps + 1 > ample_steps
-            if last or forward.stderr <= (DOUBT / 2 if is_ample else tolerance):
+            if last or forward.stderr <= (doubt / 2 if is_ample else tolerance):
                 reverse = self.estimate(n_chains // 4, n_steps, reverse=True)
                 gap = unexplained_gap(forward, reverse)
-                if n_steps == most_steps or gap <= (DOUBT if is_ample else tolerance):
+                if n_steps == most_steps or gap <= (doubt if is_ample else tolerance):
                     return forward, reverse
             # The variance falls about as 1 / steps; aim a little past the tolerance.
             n_steps = int(n_steps * np.clip(1.5 * (forward.stderr / tolerance) ** 2, 3, 6))

@@ -9,7 +9,7 @@ import numpy as np
 
 from skbm import _ops as ops
 from skbm._inference.modes import Modes
-from skbm._inference.partition import Annealer, n_tasks
+from skbm._inference.partition import HOPELESS, Annealer, n_tasks
 from skbm._model.sweep import sweep
 from skbm._ops import Array, Noise
 from skbm._ops.workers import Bar, Workers
@@ -17,7 +17,8 @@ from skbm._ops.workers import Bar, Workers
 #: Each sample has a chain of its own up to this many, or as many as this many cells hold.
 _MOST_CHAINS, _MOST_CELLS = 4096, 2**22
 _CHAINS_PER_TASK = 256
-_LEAST_WEIGHING_CHAINS, _MOST_WEIGHING_CHAINS = 256, 1024
+#: Annealing chains, if the data's shares are there to fall back on, and if not.
+_CHECKING_CHAINS, _WEIGHING_CHAINS = 192, 768
 
 
 def draw(
@@ -31,9 +32,8 @@ def draw(
     """Return visible rows after `n_sweeps` of burn-in. `expected` are the data's shares of modes."""
     generator, shares = rng.generator, np.ones(1)
     if len(modes) > 1:
-        n_weighing = int(np.clip(n_samples, _LEAST_WEIGHING_CHAINS, _MOST_WEIGHING_CHAINS))
         annealer = Annealer(modes, int(generator.integers(2**31)), workers)
-        shares = _shares(annealer, expected, n_weighing, n_sweeps)
+        shares = _shares(annealer, expected, n_sweeps)
     n_chains = min(n_samples, _MOST_CHAINS, max(64, _MOST_CELLS // modes.network.width))
     # Systematic resampling adds the least noise to the shares.
     order = modes.homes.argsort()
@@ -50,16 +50,18 @@ def draw(
     return np.concatenate(rows, axis=1).reshape(-1, rows[0].shape[-1])[:n_samples]
 
 
-def _shares(annealer: Annealer, expected: Array | None, n_chains: int, n_steps: int) -> Array:
+def _shares(annealer: Annealer, expected: Array | None, n_steps: int) -> Array:
     """Return each mode's share of Z.
 
     Training aims at the `expected` shares, so they stand where annealing cannot tell them wrong.
     """
     n_modes = len(annealer.modes)
-    goals = np.arange(n_modes).repeat(max(16, n_chains // n_modes))
+    n_chains = _WEIGHING_CHAINS if expected is None else _CHECKING_CHAINS
+    goals = np.arange(n_modes).repeat(max(8, n_chains // n_modes))
     if expected is None:
         return ops.softmax(annealer.by_mode(goals, n_steps, reverse=False)[0])
-    return ops.softmax(np.log(expected) + annealer.excess(goals, n_steps, expected)[0])
+    excess, doubt = annealer.excess(goals, n_steps, expected)
+    return ops.softmax(np.log(expected) + excess * (np.median(doubt) < HOPELESS))
 
 
 def _run_chains(modes: Modes, starts: Array, pauses: list[int], seed: int, bar: Bar) -> Array:

@@ -8,7 +8,7 @@ and since modes differ in many units, a tiny move of the parameters sets them ri
 import numpy as np
 
 from skbm._inference.modes import MOST_LEAK
-from skbm._inference.partition import Annealer
+from skbm._inference.partition import HOPELESS, Annealer
 from skbm._inference.undirected import Machine
 from skbm._learn.config import Steps
 from skbm._learn.optimizers import Group, Optimizer
@@ -20,20 +20,24 @@ _LEAST_CHAINS_EACH, _LEAST_CHAINS = 8, 128
 _FIRST_STEPS, _MOST_STEPS = 20, 400
 #: The sweeps of one chain that a survey of the modes takes.
 _SURVEY_EFFORT = 15_000
+#: A shorter run has not had the time to form modes.
+_LEAST_EFFORT = 5000
 _MOST_ROUNDS = 12
 #: Errors in a mode's log weight, in nats: one that does not matter, and one whose correction may
 #: move the modes themselves.
-_NEGLIGIBLE, _LARGE = 0.07, 1.0
+_NEGLIGIBLE, _LARGE = 0.07, 2.0
 
 
-def balance_modes(machine: Machine, data: States, effort: float, rng: Noise) -> None:
+def balance_modes(
+    machine: Machine, spans: list[float | Array], data: States, effort: float, rng: Noise
+) -> None:
     """Correct the modes' weights in place, by Newton steps on ever longer annealing runs.
 
     `data` holds training rows with posterior draws of their hidden units. It stops after an
-    `effort`, in sweeps of one chain, unless the last correction was large.
+    `effort`, in sweeps of one chain, unless a large and certain correction needs checking.
     """
     n_steps, is_large, left = _FIRST_STEPS, True, effort
-    for _ in range(_MOST_ROUNDS if effort >= _SURVEY_EFFORT else 0):
+    for _ in range(_MOST_ROUNDS if effort >= _LEAST_EFFORT else 0):
         if is_large:
             modes, left = machine.modes(None, rng, MOST_LEAK)[0], left - _SURVEY_EFFORT
             counts = np.bincount(np.asarray(modes.locate(data)), minlength=len(modes))
@@ -44,35 +48,50 @@ def balance_modes(machine: Machine, data: States, effort: float, rng: Noise) -> 
         annealer = Annealer(modes, int(rng.generator.integers(2**31)))
         excess, doubt = annealer.excess(goals, n_steps, shares)
         # A mode that holds no rows may be as light as it likes.
-        matters = (counts > 1) | (excess > 0)
-        is_large, left = abs(excess * matters).max() > _LARGE, left - 2 * len(goals) * n_steps
-        import os
-
-        if os.environ.get("DBG"):
-            print(n_steps, left, counts, excess.round(2), doubt.round(2))
-        _shift_weights(modes.network, modes.means, shares, -excess * matters, rng)
-        if n_steps == _MOST_STEPS and abs(excess * matters).max() < 3 * _NEGLIGIBLE:
+        excess *= (counts > 1) | (excess > 0)
+        _shift_weights(modes.network, spans, modes.means, shares, -excess, rng)
+        left, largest = left - 2 * len(goals) * n_steps, abs(excess).max()
+        is_large = largest > _LARGE and (left > 0 or np.median(doubt) < HOPELESS)
+        if is_large:
+            continue
+        is_settled = np.hypot(excess, doubt)[counts > 1].max(initial=0) < _NEGLIGIBLE
+        if is_settled or (n_steps == _MOST_STEPS and largest < 3 * _NEGLIGIBLE):
             return
-        if not is_large:
-            n_steps = min(3 * n_steps, _MOST_STEPS, int(left / len(goals) / 2))
-            if (
-                n_steps < _FIRST_STEPS
-                or np.hypot(excess, doubt)[counts > 1].max(initial=0) < _NEGLIGIBLE
-            ):
-                return
+        n_steps = min(3 * n_steps, _MOST_STEPS, int(left / len(goals) / 2))
+        if n_steps < _FIRST_STEPS:
+            return
 
 
 def _shift_weights(
-    network: Network, means: States, shares: Array, change: Array, rng: Noise
+    network: Network,
+    spans: list[float | Array],
+    means: States,
+    shares: Array,
+    change: Array,
+    rng: Noise,
 ) -> None:
     """Make the smallest move that changes each mode's log weight by `change`."""
-    couplings = {pair: array for pair, array in network.couplings.items() if pair[0] != pair[1]}
+    couplings = network.couplings
+    masks = {
+        pair: (array != 0).astype(np.float32)
+        for pair, array in couplings.items()
+        if pair[0] == pair[1]
+    }
     centres = {layer: shares @ mean for layer, mean in enumerate(means)}
-    overlaps = [(mean - centres[at]) @ (mean - centres[at]).T for at, mean in enumerate(means)]
-    effects = np.sum(overlaps + [overlaps[low] * overlaps[high] for low, high in couplings], axis=0)
+    scaled = [(mean - centres[at]) / spans[at] for at, mean in enumerate(means)]
+    overlaps = [deviations @ deviations.T for deviations in scaled]
+    effects = np.sum(
+        overlaps
+        + [overlaps[low] * overlaps[high] / (1 + (low == high)) for low, high in couplings],
+        axis=0,
+    )
     # Only differences between weights matter, so a common shift is made free.
     system = effects + np.diag(0.01 * effects.diagonal() + 0.1) + 100 * effects.max()
     amounts = np.linalg.solve(system, change).astype(np.float32)
-    group = Group(dict(enumerate(network.biases)), couplings, centres, dict.fromkeys(centres, 1.0))
+    group = Group(
+        dict(enumerate(network.biases)), couplings, centres, dict(enumerate(spans)), masks
+    )
     factors = [mean.astype(np.float32) for mean in means]
-    Optimizer(group, "sgd", Steps(1.0), OptimizerState(), rng).step(factors, amounts, 1.0)
+    Optimizer(group, "sgd", Steps(1.0, lateral_share=1.0), OptimizerState(), rng).step(
+        factors, amounts, 1.0
+    )

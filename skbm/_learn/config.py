@@ -97,8 +97,9 @@ class Steps(NamedTuple):
     bias_share: float = 0.5
     lateral_share: float = 0.25
     drawn_share: float = 0.25
-    #: A plain step is clipped if it would raise the log-odds of the batch's mean state against
-    #: that of the chains by more than this. Unbounded units would otherwise swing ever wider.
+    #: A step is clipped if it would raise the log-odds of the batch's mean state against
+    #: that of the chains by more than this. Unbounded units, or a lateral avalanche, would
+    #: otherwise make them swing ever wider.
     trust: float = np.inf
     #: The share of the step in the last stretch of a run that has stopped early.
     cool_down_share: float = 0.5
@@ -155,6 +156,7 @@ class TrainConfig:
 
 
 USUAL_RATE = 0.05
+LBFGS_ITER = 2000
 _BATCH_SIZE, _GIBBS_STEPS = 100, 5
 _LEAST_ROWS_TO_WHITEN = 32
 _LEAST_HELD_OUT, _MOST_HELD_OUT = 10, 1000
@@ -264,7 +266,7 @@ def resolve(
         _oversampling(data),
         coupling_mask=options.coupling_mask,
         scales_features=scales_features(family, state, data),
-        tolerance=1e-3 * len(data.units.starts)
+        tolerance=0.004 * float((data.variance(state.means[0]) / data.units.span**2).sum())
         if options.n_iter == "auto" and family != "labelled"
         else -np.inf,
     )
@@ -281,7 +283,7 @@ def resolve(
         if not partial and family != "belief"
         else 1.0,
         drawn_share=1.0 if family == "labelled" else 0.25,
-        trust=_E("TRUST", 3.0) if _is_unbounded(state) else np.inf,
+        trust=_E("TRUST", 3.0) if _is_unbounded(state) or len(state.means) == 1 else np.inf,
         stream_share=0.5 / sqrt(1 + state.progress.n_updates / 1000) if partial else None,
     )
     aims_at_likelihood = algorithm != "cd" and options.objective == "generative" and not partial
@@ -438,12 +440,7 @@ def _weight_decay(options: Options, family: Family, state: TrainState, data: Tra
     if family == "machine" and has_lateral and not options.partial:
         # Lateral couplings overfit at once when rows are about as few as columns.
         decay *= 1 + 4 * min(data.units.width / data.rows.epoch_size, 2)
-    return (
-        _E("DECAY", 1.0)
-        * (0.3 if _is_unbounded(state) else 1)
-        * decay
-        * max(options.term_weights[1], 0.1)
-    )
+    return _E("DECAY", 1.0) * 1 * decay * max(options.term_weights[1], 0.1)
 
 
 def starting_activity(options: Options) -> float:
@@ -521,13 +518,16 @@ def resolve_fully_visible(
             f"algorithm='exact' would enumerate 2**{grid.log2_size:.0f} states, which is too "
             "many (the limit is 22 binary columns). Use 'pseudolikelihood' or 'pcd'."
         )
-    decay = 0.0 if algorithm == "exact" else 15 * _prior_strength(options, state, data)
+    decay = 15 * _prior_strength(options, state, data)
+    if algorithm == "exact":
+        # A prior deviation of 3 on the log odds ratio keeps that of a rare column finite.
+        decay = float(np.mean(data.units.span**4)) / (9 * data.rows.epoch_size)
     return TrainConfig(
         algorithm,
         "l-bfgs",
         Steps(np.nan),
         data.rows.epoch_size,
-        _chosen(options.n_iter, 2000),
+        _chosen(options.n_iter, LBFGS_ITER),
         1,
         _chosen(options.weight_decay, decay),
         options.l1_penalty,

@@ -16,6 +16,7 @@ from skbm._ops import Array, Noise
 from skbm.units import Units
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 128, 2**22
+_USUAL_VARIANCE, _MOST_SPEEDUP = 0.06, 10
 
 
 class Batch(NamedTuple):
@@ -50,10 +51,19 @@ class TrainingData:
     def units(self) -> Units:
         return self.encoding.units
 
-    @property
+    @cached_property
     def spans(self) -> Array:
-        """The units' spans. That of a constant column is infinite, so it is never coupled."""
-        return np.where(self.encoding.constant, np.inf, self.units.span)
+        """The typical distance between each unit's states, which scales its steps.
+
+        That of a constant column is infinite, so it is never coupled. Sparse data varies little,
+        and would learn as slowly, so all its spans shrink.
+        """
+        spans = np.where(self.encoding.constant, np.inf, self.units.span)
+        varying = ~self.encoding.constant & ~self.encoding.is_category
+        if not varying.any():
+            return spans
+        variance = np.mean((self.variance(self.means) / spans**2)[varying])
+        return spans * np.sqrt(np.clip(variance / _USUAL_VARIANCE, 1 / _MOST_SPEEDUP, 1))
 
     def encoded(self, numbers: Array) -> Array:
         """Return the numbered rows, before the units' own parameters act on them."""
@@ -105,8 +115,9 @@ class TrainingData:
         n_present = np.count_nonzero(self._sample == self._sample, axis=0).clip(1)
         return (self.deviations(means) ** 2).sum(axis=0) / n_present
 
+    @cached_property
     def means(self) -> Array:
-        """Return each visible unit's mean over the cells that are present."""
+        """Each visible unit's mean over the cells that are present."""
         units = self.units
         total, present = np.zeros(units.width), np.zeros(units.width)
         if units.continuous.all():
@@ -140,7 +151,7 @@ class HiddenData(TrainingData):
     def units(self) -> Units:
         return self.upward[-1].units[1]
 
-    @property
+    @cached_property
     def spans(self) -> Array:
         return np.full(self.units.width, self.units.span)
 

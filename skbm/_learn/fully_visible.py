@@ -30,7 +30,7 @@ def fit_fully_visible(
     state: TrainState, data: TrainingData, config: TrainConfig, monitor: Monitor
 ) -> None:
     """Maximise the exact likelihood or the pseudo-likelihood, in place."""
-    state.networks = [state.networks[0].astype(np.float64)]
+    state.networks[0] = state.networks[0].astype(np.float64)
     (network,), width, is_exact = state.networks, data.units.width, config.algorithm == "exact"
     dtype = np.float64 if is_exact or width <= 200 else np.float32
 
@@ -41,17 +41,20 @@ def fit_fully_visible(
     kept = list(encoded()) if len(data.rows.index) * width <= _KEPT_CELLS else None
     make, iterations = exact_likelihood if is_exact else pseudo_likelihood, count(1)
     tolerance = 1e-14 if is_exact else 1e-10 if dtype is np.float64 else 1e-4
+    varying, first_biases = ~data.encoding.constant, network.biases[0].copy()
     with monitor.run(config, state.history) as report:
         converged = maximise(
             network,
             make(network, lambda: kept or encoded()),
-            lateral_masks(network, data, config.coupling_mask)[0, 0],
+            lateral_masks(network, data, config.coupling_mask)[0, 0] & np.outer(varying, varying),
             state.means[0],
             data.variance(state.means[0]),
             (config.weight_decay, config.l1_penalty),
             {"maxiter": config.n_epochs, "ftol": tolerance, "gtol": 1e-7},
             lambda _: report(next(iterations), np.nan, None),
         )
+    # Left to itself, a constant column's bias would run off to infinity.
+    network.biases[0][~varying] = first_biases[~varying]
     if not converged:
         warnings.warn(
             f"L-BFGS stopped after {config.n_epochs} iterations without converging. Raise n_iter "

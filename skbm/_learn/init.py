@@ -41,7 +41,7 @@ def machine(
             _UNBOUNDED_SCALE * min(1, layers[1].width / layers[0].width / 1.5),
         )
     all_means = [
-        data.means() if means is None else means,
+        data.means if means is None else means,
         *(units.mean(np.full(units.width, odds)) for units in layers[1:]),
     ]
     return [Network.random(layers, all_means, data.spans, scale, rng)], all_means
@@ -49,7 +49,7 @@ def machine(
 
 def belief_network(layers: list[Units], data: TrainingData, options: Options, rng: Noise) -> Start:
     """Return a generative network and its recognition network."""
-    means = [data.means()] + [
+    means = [data.means] + [
         np.full(units.width, np.clip(_ACTIVE_CAUSES / units.width, 0.05, 0.5))
         for units in layers[1:]
     ]

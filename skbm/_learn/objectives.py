@@ -247,4 +247,4 @@ class Contrastive(Objective):
             states = [np.concatenate(pair) for pair in zip(states, self.chains, strict=True)]
         machine.mixture = progress.mixture = Mixture.fit(self.network.units, states, self.rng)
         progress.effort = self.config.scoring_effort
-        balance_modes(machine, states, self.config.balancing_effort, self.rng)
+        balance_modes(machine, self.spans, states, self.config.balancing_effort, self.rng)

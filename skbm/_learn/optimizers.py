@@ -71,6 +71,8 @@ class Optimizer:
         factors = list(factors)
         for at, centre in centres.items():
             factors[at] = factors[at] - centre
+        if self._steps.trust < np.inf and not self._adapts:
+            rate *= self._trusted_share(factors, weights, rate)
         for pair in self._dense:
             gradient = ops.matmul(factors[pair[0]].T, factors[pair[1]] * weights[:, None])
             direction = self._direction(pair, gradient)
@@ -79,8 +81,6 @@ class Optimizer:
             for at, bias in biases.items():
                 bias += rate * self._adam(at, weights @ factors[at]) / self.group.spans[at]
             return
-        if self._steps.trust < np.inf:
-            rate *= self._trusted_share(factors, weights, rate)
         # Preconditioning the factors preconditions their product, at a fraction of the cost.
         for at in self._preconditioned:
             factors[at] = self._precondition(at, factors[at])

@@ -1,11 +1,13 @@
 """How each kind of model is trained, from its first parameters to its last."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from skbm._learn import init
 from skbm._learn.config import (
+    LBFGS_ITER,
     Options,
     resolve,
     resolve_fine_tuning,
@@ -30,7 +32,20 @@ Recipe = Callable[[TrainState, TrainingData, Options, Monitor], None]
 def machine(state: TrainState, data: TrainingData, options: Options, monitor: Monitor) -> None:
     config = resolve_fully_visible(options, state, data)
     if config is not None:
-        fit_fully_visible(state, data, config, monitor)
+        # The pseudo-likelihood says nothing of states far from the data, which may get all the mass.
+        is_start = (
+            options.algorithm == "auto" and config.algorithm != "exact" and not options.l1_penalty
+        )
+        if is_start:
+            if options.fresh:
+                config = replace(config, n_epochs=LBFGS_ITER)
+                fit_fully_visible(
+                    replace(state, history=[]), data, config, monitor.stage("Pseudo-likelihood")
+                )
+            state.networks[0] = state.networks[0].working_copy()
+            train(Contrastive, state, data, resolve(options, "machine", state, data, True), monitor)
+        else:
+            fit_fully_visible(state, data, config, monitor)
         return
     if options.fresh and scales_features("machine", state, data):
         init.add_column_units(state, data)

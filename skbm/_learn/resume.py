@@ -40,7 +40,7 @@ def layer_means(state: TrainState, data: TrainingData, posterior: States, partia
         return [state.means[0], *hidden]
     # One chunk says little about the whole stream.
     share = max(0.05, 1 / max(1, len(state.history)))
-    pairs = zip(state.means, [data.means(), *hidden], strict=True)
+    pairs = zip(state.means, [data.means, *hidden], strict=True)
     return [old + share * (new - old) for old, new in pairs]
 
 
