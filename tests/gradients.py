@@ -42,7 +42,12 @@ def mean_gradients(objective, batch, n_steps=40, n_burn_in=0, labels=None):
 def objective_of(kind, model, batch, algorithm, **settings):
     """An objective at the model's parameters, for batches of this size."""
     state = TrainState([n.working_copy() for n in model._networks()], model._means, Noise(0), 0)
-    data = SimpleNamespace(rows=None, encoding=model._encoding, variance=lambda _: model._variance)
+    data = SimpleNamespace(
+        rows=None,
+        encoding=model._encoding,
+        variance=lambda _: model._variance,
+        spans=model._encoding.units.span,
+    )
     n_chains = len(batch) if algorithm == "cd" else 1000
     usual = {"n_chains": n_chains, "n_gibbs_steps": 2, "n_temperatures": 3, "n_mean_field_iter": 50}
     config = TrainConfig(algorithm, "sgd", Steps(1.0), len(batch), 1, 1, 0.0, **usual | settings)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Integral
+from typing import Any
 
 from skbm._data.frames import Table
 from skbm.units import Bernoulli, Categorical, Gaussian, Ordered, Spin, Units
@@ -10,7 +11,9 @@ from skbm.units import Bernoulli, Categorical, Gaussian, Ordered, Spin, Units
 Kind = str | type[Units]
 
 KINDS = ("bernoulli", "spin", "ordered", "gaussian", "categorical")
-_NAMES = dict(zip((Bernoulli, Spin, Ordered, Gaussian, Categorical), KINDS, strict=True))
+_NAMES: dict[type, str] = dict(
+    zip((Bernoulli, Spin, Ordered, Gaussian, Categorical), KINDS, strict=True)
+)
 
 
 def declared_kinds(visible_units: object, table: Table) -> tuple[list[Kind], dict[int, int]]:
@@ -18,7 +21,7 @@ def declared_kinds(visible_units: object, table: Table) -> tuple[list[Kind], dic
     n_columns = table.values.shape[1]
     groups: dict[int, int] = {}
     if isinstance(visible_units, str | type):
-        kinds = [visible_units] * n_columns
+        kinds: list[Any] = [visible_units] * n_columns
     elif isinstance(visible_units, Mapping):
         kinds = ["auto"] * n_columns
         for key, kind in visible_units.items():

@@ -58,7 +58,7 @@ class Table:
     def columns(self, rows: Array, columns: list[int]) -> Array:
         """Return some cells as a dense array, without making their whole rows dense."""
         block = (
-            self.values[np.ix_(rows, columns)]
+            self.values[rows[:, None], columns]
             if not sparse.issparse(self.values)
             else self.values[rows][:, columns].toarray()
         )

@@ -14,8 +14,6 @@ from scipy.special import ndtri
 
 from skbm._ops import Array
 
-#: The weight of the value itself in a place, beside its normal score.
-_VALUE_SHARE = 0.75
 #: The deviation of a bin's second statistic, at most, as a share of that of its first.
 _CURVATURE = 0.7
 _MOST_PIECES = 64
@@ -68,7 +66,12 @@ class Marginal:
         """Describe values that are exact to a relative `precision`."""
         values, counts, ties = sample
         total, cumulative = counts.sum(), counts.cumsum()
-        places, spread = _places(values, cumulative / total)
+        scores, places, spread = _places(values, cumulative / total)
+        # Normal scores resolve the bulk, and places keep gaps wide.
+        along = scores + places
+        # In a wide table, such as pixels, a column that seldom moves should weigh little.
+        variance = counts @ scores**2 / total
+        places = places * np.sqrt(variance) if n_statistics == 1 else (3 * places + scores) / 4
         # The number of bins that best estimates a smooth density grows as the cube root.
         most_pieces = int(min(_MOST_PIECES, 3 * total ** (1 / 3) + 1))
         n_bins = min(most_bins, most_pieces)
@@ -78,7 +81,7 @@ class Marginal:
         first, last = cumulative.searchsorted(
             np.clip([2.5, total - 2.5], 0.1 * total * np.array([0, 9]), total * np.array([0.1, 1]))
         )
-        along = (places - places[first]) / (places[last] - places[first] + 1e-9) * (1 - 2e-5) + 1e-5
+        along = (along - along[first]) / (along[last] - along[first] + 1e-9) * (1 - 2e-5) + 1e-5
         new_bin = np.diff(np.floor(along * n_bins)) > 0
         new_bin |= is_scale and len(values) <= most_bins
         new_piece = np.diff(np.floor(along * n_bins * (most_pieces // n_bins))) > 0
@@ -190,15 +193,15 @@ class Marginal:
         )
 
 
-def _places(values: Array, cumulative: Array) -> tuple[Array, float]:
-    """Return where each value lies, on a scale with mean 0 and variance up to 1; and their spread.
+def _places(values: Array, cumulative: Array) -> tuple[Array, Array, float]:
+    """Return each value's normal score and its place, and the spread of the values.
 
-    A place blends the normal score, which resolves the bulk, with the value itself, which keeps
-    gaps wide. Beyond a few spreads the value counts by its logarithm.
+    A place is the value itself near the median, and its logarithm beyond a few spreads. Both have
+    mean 0 and the variance of the scores, which is 1 less what ties take away.
     """
     shares = np.diff(cumulative, prepend=0)
     if len(values) == 1:
-        return np.zeros(1), max(abs(float(values[0])), 1.0)
+        return np.zeros(1), np.zeros(1), max(abs(float(values[0])), 1.0)
     density = np.exp(-(ndtri(cumulative[:-1].clip(0, 1)) ** 2) / 2) / np.sqrt(2 * np.pi)
     scores = -np.diff(np.r_[0, density, 0]) / shares
     deviations = values - values[cumulative.searchsorted(0.5 - 1e-9)]
@@ -208,7 +211,7 @@ def _places(values: Array, cumulative: Array) -> tuple[Array, float]:
     softened = np.arcsinh(deviations / (3 * spread))
     softened -= shares @ softened
     softened *= np.sqrt((shares @ scores**2) / (shares @ softened**2))
-    return (1 - _VALUE_SHARE) * scores + _VALUE_SHARE * softened, spread
+    return scores, softened, spread
 
 
 def _statistics(places: Array, shares: Array, n_statistics: int) -> Array:

@@ -24,7 +24,7 @@ MOST_CATEGORIES = 1000
 _SAMPLE_CELLS, _LEAST_SAMPLE, _MOST_SAMPLE = 2**21, 2000, 20_000
 #: The bins that all ordered columns share, and the bounds on one column's part.
 _ALL_BINS, _LEAST_BINS, _MOST_BINS = 2048, 4, 32
-_MOST_WITH_TWO_STATISTICS = 100
+_MOST_WITH_TWO_STATISTICS = 48
 
 
 class Column(NamedTuple):
@@ -124,6 +124,10 @@ def infer_columns(rows: Rows, visible_units: object, known: Sequence[Column] = (
         else:
             columns[at] = _named_binary(column, table.describe(at))
     check_one_hot(rows, groups)
+    if not known:
+        columns |= {
+            at: _categorical(columns[at], at, rows) for at in _set_by_categories(rows, columns)
+        }
     if undecided:
         codings = Counter((c.kind, c.levels[:2]) for c in columns.values())
         majority = codings.most_common(1)[0][0] if codings else ("bernoulli", (0.0, 1.0))
@@ -131,6 +135,33 @@ def infer_columns(rows: Rows, visible_units: object, known: Sequence[Column] = (
     if not known and all(column.is_empty for column in columns.values()):
         raise ValueError("Every cell of X is missing (NaN): there is nothing to learn from.")
     return [columns[at] for at in range(len(kinds))]
+
+
+def _set_by_categories(rows: Rows, columns: dict[int, Column]) -> Iterator[int]:
+    """Yield the numeric columns that are a code for a categorical one, such as years of school.
+
+    Two statistics cannot tie a number to one exact value, but one unit a value can.
+    """
+    parents = [
+        at
+        for at, column in columns.items()
+        if column.kind == "categorical"
+        and 2 < len(column.levels) <= min(_MOST_BINS, rows.epoch_size / 10)
+    ]
+    numbers = [at for at, column in columns.items() if column.kind == "ordered" and column.guessed]
+    if not (parents and numbers):
+        return
+    some = np.unique(rows.evenly(_LEAST_SAMPLE))
+    levels, values = rows.table.columns(some, parents), rows.table.columns(some, numbers)
+    is_code = np.zeros(len(numbers), bool)
+    for level in levels.T:
+        order = np.argsort(level)
+        changes = np.diff(values[order], axis=0)[np.diff(level[order]) == 0]
+        # Missing cells prove nothing either way.
+        is_code |= ~(abs(changes) > 0).any(axis=0) & (
+            np.isfinite(values).sum(axis=0) >= min(len(some), 30)
+        )
+    yield from np.array(numbers)[is_code].tolist()
 
 
 def _has_values_between(rows: Rows) -> Array:

@@ -1,7 +1,7 @@
 """What every estimator has: `fit`, `transform` and a saved form."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
@@ -25,10 +25,11 @@ from skbm._estimators.blocks import Blocks
 from skbm._estimators.callbacks import CallbackSupportMixin, EpochTasks, with_callbacks
 from skbm._estimators.dispatch import input_device, on_input_device
 from skbm._estimators.parameters import RULES, Data, Rule, Seed, UnitType, VisibleUnits
-from skbm._learn import init, resume
+from skbm._learn import resume
 from skbm._learn.config import Options, TrainConfig, hidden_type, summary
 from skbm._learn.data import TrainingData
 from skbm._learn.features import location_and_scale
+from skbm._learn.init import Start
 from skbm._learn.monitor import Monitor, StopTraining
 from skbm._learn.recipes import Recipe
 from skbm._learn.state import Progress, Record, TrainState
@@ -54,7 +55,7 @@ class Model(
 
     _rules: ClassVar[Mapping[str, Rule]] = RULES
     #: Makes the first parameters, and trains them.
-    _start: ClassVar[Callable[[list[Units], TrainingData, Options, Noise], init.Start]]
+    _start: ClassVar[Start]
     _recipe: ClassVar[Recipe]
 
     visible_units: VisibleUnits
@@ -111,7 +112,7 @@ class Model(
         return hasattr(self, "_encoding")
 
     def __getstate__(self) -> Attributes:
-        return persistence.saved(vars(self))
+        return persistence.saved(self.__dict__)
 
     def __setstate__(self, state: Attributes) -> None:
         self.__dict__.update(persistence.restored(state, type(self)))
@@ -236,7 +237,7 @@ class Model(
         seed = known["_seed"]
         state = TrainState([], [], Noise([seed, len(history)]), seed, history=history)
         if options.fresh or places is not None:
-            state.networks, state.means = type(self)._start(layers, data, options, state.rng)
+            type(self)._start(state, layers, data, options)
         if not options.fresh:
             resume.carry_over(state, self._state(np.float32), layers, places)
         state.networks = [network.working_copy() for network in state.networks]
@@ -290,14 +291,14 @@ class Model(
 
     def _assign(self, attributes: Attributes, fresh: bool) -> None:
         if fresh:
-            vars(self).pop("feature_names_in_", None)
-        vars(self).update(attributes)
+            self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(attributes)
 
     def _adopt(self, encoding: Encoding, networks: list[Network]) -> Self:
         """Become a fitted model with parameters that came without data."""
         self._check_parameters()
         hidden = hidden_type(Options.of(vars(self)), encoding, None, given=True)
-        vars(self).update(self._attributes(encoding, networks, hidden))
+        self.__dict__.update(self._attributes(encoding, networks, hidden))
         self.n_features_in_, self.n_iter_, self.history_ = len(encoding.columns), 0, []
         self.config_, self._layout = summary(None), array_layout()
         self._seed, self._progress = self._draw_seed(), Progress()

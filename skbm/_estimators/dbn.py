@@ -176,7 +176,7 @@ class DeepBeliefNetwork(Generative):
         model._variance = dreams[0].var(axis=0)
         if recognition_coefs is None and network.recognition.couplings:
             fit_recognition(network, model._means, rng, dreams[-1])
-            vars(model).update(
+            model.__dict__.update(
                 model._published([generative, network.recognition.astype(np.float64)])
             )
         return model

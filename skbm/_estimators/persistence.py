@@ -11,7 +11,7 @@ from skbm._data.schema import Column
 from skbm._data.writing import layout_from_format_1
 from skbm._inference.mixture import Mixture
 from skbm._learn.state import Progress
-from skbm.units import Bernoulli
+from skbm.units import Bernoulli, Units
 
 FORMAT_VERSION = 2
 
@@ -19,7 +19,7 @@ State = dict[str, Any]
 
 
 def saved(attributes: State) -> State:
-    state = dict(ops.to_host(attributes), format_version=FORMAT_VERSION)
+    state: State = dict(ops.to_host(attributes), format_version=FORMAT_VERSION)
     if "_encoding" in state:
         state["_encoding"] = [
             column._asdict() | {"marginal": column.marginal and column.categories}
@@ -57,7 +57,7 @@ def restored(state: State, estimator_type: type) -> State:
             # It marked the modes by states, which could be training rows.
             states = state.pop("_anchors", [])
             if states:
-                layers = [Bernoulli(layer.shape[1]) for layer in states]
+                layers: list[Units] = [Bernoulli(layer.shape[1]) for layer in states]
                 if len(states) == len(state["_means"]):
                     layers[0] = state["_encoding"].units
                 progress.mixture = Mixture.fit(layers, states, ops.Noise(0))

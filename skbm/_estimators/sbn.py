@@ -222,7 +222,7 @@ class SigmoidBeliefNetwork(Generative):
             working = BeliefNetwork(*(part.working_copy() for part in model._networks()))
             fit_recognition(working, model._means, rng)
             networks = [network.generative, working.recognition.astype(np.float64)]
-            vars(model).update(model._published(networks))
+            model.__dict__.update(model._published(networks))
         return model
 
     @on_input_device

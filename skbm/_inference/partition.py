@@ -168,7 +168,7 @@ class Annealer:
         return (path.anneal(states, betas[::-1], rng, bar) - log_base)[0], stayed[0]
 
     def adaptive(
-        self, tolerance: float, effort: float = np.inf
+        self, tolerance: float, effort: float, doubt: float
     ) -> tuple[LogPartition, LogPartition]:
         """Lengthen the annealing until it is precise and agrees with its reverse.
 

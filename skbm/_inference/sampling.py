@@ -44,7 +44,7 @@ def draw(
     pauses = [n_sweeps] + [max(1, n_sweeps // 6)] * ((n_samples - 1) // n_chains)
     with workers.bar("Sampling", len(parts) * sum(pauses), "sweep") as bar:
         rows = workers.run(
-            partial(_run_chains, modes, part, pauses, generator.integers(2**63), bar)
+            partial(_run_chains, modes, part, pauses, int(generator.integers(2**63)), bar)
             for part in parts
         )
     return np.concatenate(rows, axis=1).reshape(-1, rows[0].shape[-1])[:n_samples]

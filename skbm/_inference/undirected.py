@@ -154,7 +154,7 @@ class Machine:
         most = LOG2_CELLS_PER_ROW - log2_cheaper
         lacking = missing[:, units.starts]
         is_cheap = complete.grid.log2_size == 0 or complete.grid.fits(most)
-        left = lacking.any(axis=1) | (not is_cheap)
+        left = np.asarray(lacking.any(axis=1) | (not is_cheap))
         plans: list[tuple[Array, Any]] = [(np.flatnonzero(~left), complete)] if is_cheap else []
         if not left.any():
             return plans, np.flatnonzero(left)

@@ -51,7 +51,7 @@ def balance_modes(
         excess *= (counts > 1) | (excess > 0)
         _shift_weights(modes.network, spans, modes.means, shares, -excess, rng)
         left, largest = left - 2 * len(goals) * n_steps, abs(excess).max()
-        is_large = largest > _LARGE and (left > 0 or np.median(doubt) < HOPELESS)
+        is_large = largest > _LARGE and (left > _SURVEY_EFFORT or np.median(doubt) < HOPELESS)
         if is_large:
             continue
         is_settled = np.hypot(excess, doubt)[counts > 1].max(initial=0) < _NEGLIGIBLE

@@ -69,7 +69,7 @@ class Options:
             for name, value in parameters.items()
             if name in known
         }
-        sizes = np.atleast_1d(given.get("n_components", ()))  # type: ignore[call-overload]
+        sizes = np.atleast_1d(given.get("n_components", ()))  # type: ignore[arg-type]
         given["n_components"] = tuple(int(size) for size in sizes if size)
         return cls(**given, **call)  # type: ignore[arg-type]
 
@@ -283,7 +283,7 @@ def resolve(
         if not partial and family != "belief"
         else 1.0,
         drawn_share=1.0 if family == "labelled" else 0.25,
-        trust=_E("TRUST", 3.0) if _is_unbounded(state) or len(state.means) == 1 else np.inf,
+        trust=3.0 if _is_unbounded(state) or len(state.means) == 1 else np.inf,
         stream_share=0.5 / sqrt(1 + state.progress.n_updates / 1000) if partial else None,
     )
     aims_at_likelihood = algorithm != "cd" and options.objective == "generative" and not partial
@@ -317,6 +317,12 @@ def _serves_features(data: TrainingData) -> bool:
 
 def _is_unbounded(state: TrainState) -> bool:
     return any(units.continuous.any() for units in state.networks[0].units[1:])
+
+
+def narrowness(state: TrainState) -> float:
+    """Return how far an unbounded layer falls short of four units for each visible variable."""
+    visible, *hidden = state.networks[0].units
+    return max(0, 1 - hidden[0].width / (4 * len(visible.starts))) if _is_unbounded(state) else 0
 
 
 def scales_features(family: Family, state: TrainState, data: TrainingData) -> bool:
@@ -421,7 +427,7 @@ def _update_cost(
         directed = batch_size * passes * (n_weights + 200 * network.width)
         network = network.section(len(network.units) - 2, len(network.units))
     n_rungs = config.n_temperatures if config.algorithm == "pt" else 1
-    data_sweeps = 2 + 5 * np.isnan(data.sample).any() + 4 * (len(network.couplings) > 1)
+    data_sweeps = 2 + 5 * bool(np.isnan(data.sample).any()) + 4 * (len(network.couplings) > 1)
     sweeps = config.n_chains * config.n_gibbs_steps * n_rungs + batch_size * data_sweeps
     return (sweeps + 20) * sweep_cost(network) + directed
 
@@ -436,11 +442,13 @@ def _prior_strength(options: Options, state: TrainState, data: TrainingData) -> 
 
 def _weight_decay(options: Options, family: Family, state: TrainState, data: TrainingData) -> float:
     decay = (0.5 if family == "belief" else 1.5) * _prior_strength(options, state, data)
+    # Too few units to span the data should go to its directions of large variance.
+    decay += 0.02 * narrowness(state)
     has_lateral = any(low == high for low, high in state.networks[0].couplings)
     if family == "machine" and has_lateral and not options.partial:
         # Lateral couplings overfit at once when rows are about as few as columns.
         decay *= 1 + 4 * min(data.units.width / data.rows.epoch_size, 2)
-    return _E("DECAY", 1.0) * 1 * decay * max(options.term_weights[1], 0.1)
+    return decay * max(options.term_weights[1], 0.1)
 
 
 def starting_activity(options: Options) -> float:

@@ -143,8 +143,8 @@ class HiddenData(TrainingData):
 
     #: For each layer on the way, a machine whose hidden layer it is.
     upward: list[Network]
-    #: The means of the first machine's layers, from which missing cells are filled.
-    first_means: States
+    #: The mean of each layer up to this one.
+    layer_means: States
     rng: Noise
 
     @property
@@ -157,11 +157,15 @@ class HiddenData(TrainingData):
 
     def encoded(self, numbers: Array) -> Array:
         values = ops.put(self.encoding.units.statistics(super().encoded(numbers)))
-        values = filled(self.upward[0], values, self.first_means)
+        values = filled(self.upward[0], values, self.layer_means[:2])
         for machine in self.upward:
             units, field = machine.units[1], machine.given(values).biases[1]
             values = units.sample(field, units.noise(self.rng, field.shape), field)
         return values
+
+    @cached_property
+    def means(self) -> Array:
+        return self.layer_means[-1]
 
     def log_jacobian(self, numbers: Array) -> Array:
         return np.zeros(len(numbers))

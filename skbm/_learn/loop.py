@@ -96,14 +96,17 @@ class _Validation:
         numbers = parts[0].typical_rows(n_rows), parts[1].typical_rows(min(n_rows, 200))
         self._parts = list(zip(parts, numbers, strict=True))
         self._values = np.concatenate([np.asarray(part.encoded(at)) for part, at in self._parts])
+        self._log_jacobian: Array | None = None
         self._labels = None if kept.targets is None else kept.targets[np.concatenate(numbers)]
 
     def scores(self) -> tuple[Array, float, float]:
         """Return each held-out row's score, the training rows' mean, and their shared error."""
         batch = Batch.of(self.training.units.statistics(self._values), self._labels)
-        jacobians = [part.log_jacobian(at) for part, at in self._parts]
-        scores, stderr = self._objective.held_out_scores(batch, np.concatenate(jacobians))
-        n_unseen = len(jacobians[0])
+        # Only Gaussian units learn anything that changes it.
+        if self._log_jacobian is None or self.training.encoding.has_gaussian:
+            self._log_jacobian = np.concatenate([part.log_jacobian(at) for part, at in self._parts])
+        scores, stderr = self._objective.held_out_scores(batch, self._log_jacobian)
+        n_unseen = len(self._parts[0][1])
         return scores[:n_unseen], float(scores[n_unseen:].mean()), stderr
 
 

@@ -40,10 +40,13 @@ def pretrain(
         own = replace(options, n_components=(width,))
         layers = state.networks[0].units[depth : depth + 2]
         if machines:
-            data = HiddenData(data.rows, data.encoding, machines[:], state.means[:2], state.rng)
-        (machine,), means = init.machine(layers, data, own, state.rng, state.means[depth])
-        machine, state.means[depth + 1] = machine.working_copy(), means[1].astype(np.float32)
-        stage = replace(state.of_layers(machine, depth), progress=Progress(), history=[])
+            data = HiddenData(
+                data.rows, data.encoding, machines[:], state.means[: depth + 1], state.rng
+            )
+        stage = replace(state, progress=Progress(), history=[])
+        init.machine(stage, layers, data, own)
+        stage.networks = [machine := stage.networks[0].working_copy()]
+        stage.means = [state.means[depth], stage.means[1].astype(np.float32)]
         mirrored = mirror and depth > 0 and _turn_over(machines[-1], stage, state.means[depth - 1])
         machines.append(machine)
         try:

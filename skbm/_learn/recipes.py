@@ -12,7 +12,6 @@ from skbm._learn.config import (
     resolve,
     resolve_fine_tuning,
     resolve_fully_visible,
-    scales_features,
 )
 from skbm._learn.data import TrainingData
 from skbm._learn.fine_tune import fine_tune, wake_idle_units
@@ -47,8 +46,6 @@ def machine(state: TrainState, data: TrainingData, options: Options, monitor: Mo
         else:
             fit_fully_visible(state, data, config, monitor)
         return
-    if options.fresh and scales_features("machine", state, data):
-        init.add_column_units(state, data)
     pretrained = options.pretrain and len(options.n_components) > 1 and not options.partial
     if pretrained and options.fresh:
         pretrain(state, data, options, monitor, into_deep_machine)
@@ -56,10 +53,6 @@ def machine(state: TrainState, data: TrainingData, options: Options, monitor: Mo
 
 
 def belief(state: TrainState, data: TrainingData, options: Options, monitor: Monitor) -> None:
-    if options.fresh:
-        init.add_prototypes(state, data)
-        if scales_features("belief", state, data):
-            init.add_column_units(state, data)
     train(WakeSleep, state, data, resolve(options, "belief", state, data), monitor)
 
 

@@ -13,8 +13,6 @@ from skbm._model.sweep import sweep
 from skbm._ops import Array, Noise
 
 _REFRESH_INTERVAL, _RESTORING_SWEEPS = 50, 5
-#: Chains are stuck if they keep this correlation from one refresh to the next.
-_STUCK = 0.2
 #: The fewest chains that are offered a tempered transition, the work that it may take, and
 #: its steps each way.
 _LEAST_TEMPERED, _TEMPERING_WORK, _TEMPERING_STEPS = 32, 4e6, 50
@@ -76,9 +74,8 @@ class PersistentChains(Sampler):
         self, state: TrainState, config: TrainConfig, chains: States, variance: Array
     ) -> None:
         super().__init__(state, config, chains, variance)
-        self._progress, self._centre = state.progress, state.means[0]
-        self._n_steps, self._n_gibbs_steps = state.progress.n_updates, config.n_gibbs_steps
-        self._last_seen = chains[0] - self._centre
+        self._progress, self._n_steps = state.progress, state.progress.n_updates
+        self._n_gibbs_steps = config.n_gibbs_steps
 
     def advance(self, data: States, n_sweeps: int, rng: Noise) -> None:
         self._sweep(n_sweeps, rng)
@@ -95,11 +92,8 @@ class PersistentChains(Sampler):
         self._refresh()
 
     def _refresh_pays(self) -> bool:
-        if self._n_gibbs_steps > 1:
-            return True
-        # With one sweep an update it would double the cost, so it waits for stuck chains.
-        before, self._last_seen = self._last_seen, self.chains[0] - self._centre
-        return bool(np.vdot(before, self._last_seen) > _STUCK * np.vdot(before, before))
+        # With one sweep an update it would double the cost.
+        return self._n_gibbs_steps > 1
 
     def _refresh(self) -> None:
         n_tempered = max(_LEAST_TEMPERED, int(_TEMPERING_WORK / sweep_cost(self.network)))

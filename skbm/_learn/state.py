@@ -50,7 +50,7 @@ class Progress:
         """Undo `dataclasses.asdict`."""
         optimizers = [OptimizerState(**each) for each in plain["optimizer_states"]]
         mixture = plain["mixture"] and Mixture(*plain["mixture"])
-        return cls(**plain | {"optimizer_states": optimizers, "mixture": mixture})
+        return replace(cls(**plain), optimizer_states=optimizers, mixture=mixture)
 
     def to_keep(self) -> "Progress":
         """Return a copy on the host, without the chains' visible states, which may be rows."""

@@ -27,7 +27,7 @@ class UpDown(WakeSleep):
         upward = [network.recognition.section(at, at + 2) for at in network.generative.layers[:-1]]
         self.top = Contrastive(
             state.of_layers(network.top, len(upward)),
-            HiddenData(data.rows, data.encoding, upward, state.means[:2], state.rng),
+            HiddenData(data.rows, data.encoding, upward, state.means[: len(upward) + 1], state.rng),
             config,
         )
         self.groups[len(upward)] = self.top.groups[0]

@@ -119,15 +119,26 @@ class BeliefNetwork:
         return fields
 
     def guessed(self, visible: Array, means: Array, n_passes: int) -> Array:
-        """Fill missing cells with a rough guess. It only steers proposals, never a probability."""
+        """Fill missing cells with a rough guess. It only steers proposals, never a probability.
+
+        Passes up and down need not converge, so each row keeps the guess whose causes best
+        explain its observed cells.
+        """
         missing = np.isnan(visible)
-        visible = np.where(missing, means.astype(visible.dtype), visible)
-        for _ in range(n_passes if missing.any() else 0):
-            above = []
-            if len(self.units) > 1:
-                above = [self.units[1].mean(self.recognition_field(1, visible))]
-            self.descend([visible, *above], 0, None, missing)
-        return visible
+        guess = np.where(missing, means.astype(visible.dtype), visible)
+        if not missing.any():
+            return guess
+        if len(self.units) == 1:
+            self.descend([guess], 0, None, missing)
+            return guess
+        best, best_fit = guess.copy(), np.full((len(guess), 1), -np.inf)
+        for _ in range(n_passes + 1):
+            states = [guess, self.units[1].mean(self.recognition_field(1, guess))]
+            field = self.generative_field(0, states)
+            fit = log_probability(self.units[0], field, guess, missing)[:, None]
+            best, best_fit = np.where(fit > best_fit, guess, best), np.fmax(fit, best_fit)
+            self.descend(states, 0, None, missing)
+        return best
 
     def propose(
         self,

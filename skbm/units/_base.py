@@ -94,6 +94,10 @@ class Units(ABC):
         """Return the states that stand for encoded values, under the current `parameters`."""
         return values
 
+    def cancel_curvature(self, curvature: Array, mean: Array) -> Array:
+        """Take ``curvature * (state - mean)**2 / 2`` off log p; return the part that is a bias."""
+        return curvature * (mean - (min(self.states) + max(self.states)) / 2)
+
     def readout(self, states: Array) -> Array:
         """Return the value that each state stands for."""
         return states

@@ -88,6 +88,9 @@ class Mixed(Units):
     def smoothed(self, mean: Array, n_rows: float | Array) -> Array:
         return self._gather(lambda units, at: units.smoothed(mean[..., at], n_rows))
 
+    def cancel_curvature(self, curvature: Array, mean: Array) -> Array:
+        return self._gather(lambda units, at: units.cancel_curvature(curvature[at], mean[at]))
+
     def readout(self, states: Array) -> Array:
         return self._gather(lambda units, at: units.readout(states[..., at]))
 

@@ -139,6 +139,13 @@ class Ordered(Units):
     def _marginal_mean(self) -> Array:
         return np.einsum("vk,vks->vs", self.frequencies, self.tables).ravel().astype(np.float32)
 
+    def cancel_curvature(self, curvature: Array, mean: Array) -> Array:
+        curvature, centre = (array.reshape(self.n_variables, 1, -1) for array in (curvature, mean))
+        # Weights that have been learned already allow for the couplings that they go with.
+        is_new = ~self.log_weights.any(axis=1, keepdims=True)
+        self.log_weights -= is_new * (curvature * (self.tables - centre) ** 2).sum(axis=2) / 2
+        return np.zeros_like(mean)
+
     def readout(self, states: Array) -> Array:
         typical = ops.put(self.typical.ravel()).take(self.bins_of(states) + self._offsets)
         return self._by_unit(typical, states)
