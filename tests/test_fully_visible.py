@@ -27,12 +27,12 @@ def test_each_algorithm_recovers_the_distribution(columns, algorithm, tolerance)
     assert abs(np.exp(model.score_samples(rows)) - mass).sum() < tolerance
 
 
-def test_the_default_small_fit_matches_the_moments():
+def test_a_small_fit_without_decay_matches_the_moments():
     X = reference.Machine.random(["spin"] * 7, 2, True, size=0.3).draw(
         500, np.random.default_rng(0)
     )
     rows = reference.all_rows(["spin"] * 7)
-    mass = np.exp(BoltzmannMachine(0).fit(X).score_samples(rows))
+    mass = np.exp(BoltzmannMachine(0, weight_decay=0).fit(X).score_samples(rows))
     assert_allclose(mass @ rows, X.mean(axis=0), atol=1e-5)
     assert_allclose((rows.T * mass) @ rows, X.T @ X / len(X), atol=1e-5)
 

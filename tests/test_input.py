@@ -1,6 +1,7 @@
 """The same data in another form gives the same result; bad input names its cause."""
 
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -97,17 +98,16 @@ def test_relative_weights_set_the_distribution():
 def test_auto_decides_by_value():
     bits = BITS[:, 0]
     X = np.column_stack([bits, 2 * BITS[:, 1] - 1, NUMBERS[:, 0], 1 - bits, np.zeros(len(bits))])
-    expected = ["bernoulli", "spin", "gaussian", "bernoulli", "bernoulli"]
+    expected = ["bernoulli", "spin", "ordered", "bernoulli", "bernoulli"]
     assert rbm(n_iter=1).fit(X).visible_units_.tolist() == expected
 
 
 @pytest.mark.parametrize("standardise", [False, True])
-def test_border_pixels_are_not_mistaken_for_binary_columns(standardise):
+def test_border_pixels_take_values_that_fit_never_saw(standardise):
     X = load_digits().data
     X = StandardScaler().fit_transform(X) if standardise else X
-    model = rbm(n_iter=2).fit(X[:300])
-    assert set(model.visible_units_) == {"gaussian"}
-    assert np.isfinite(model.score_samples(X)).all()
+    with warnings.catch_warnings(action="error"):
+        assert np.isfinite(rbm(n_iter=2).fit(X[:300]).free_energy(X)).all()
 
 
 def test_a_third_value_in_a_guessed_binary_column_survives_cross_validation():
@@ -142,10 +142,11 @@ def test_constant_and_empty_columns_and_empty_rows(estimator):
 def test_a_far_outlier_does_not_spoil_the_other_rows(estimator):
     X = NUMBERS.copy()
     X[3, 1] = 1e9
-    with pytest.warns(UserWarning, match="Column 1 has far outliers"):
-        model = quick(estimator, n_iter=100).fit(X)
+    model = quick(estimator, n_iter=100).fit(X)
     assert model.score(NUMBERS) > quick(estimator, n_iter=100).fit(NUMBERS).score(NUMBERS) - 0.3
     assert model.score_samples(X).argmin() == 3
+    X[:, 1] = np.nan
+    assert model.impute(X[:50])[:, 1].max() <= NUMBERS[:, 1].max()
 
 
 def test_a_masked_array_keeps_its_holes():
@@ -213,7 +214,8 @@ def test_a_bad_fit_is_refused_and_changes_nothing(estimator, params, X, message)
 )
 def test_bad_rows_are_refused(method, fitted_on, X, message):
     with pytest.raises(ValueError, match=message):
-        getattr(rbm(n_iter=1).fit(fitted_on), method)(X)
+        named = "bernoulli" if fitted_on is BITS else "auto"
+        getattr(rbm(n_iter=1, visible_units=named).fit(fitted_on), method)(X)
 
 
 def test_requests_past_a_limit_are_refused():

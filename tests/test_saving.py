@@ -76,8 +76,11 @@ def test_fitted_attributes_rebuild_the_model(model):
         names += ["class_components", "intercept_class"]
     if hasattr(model, "coefs_"):
         names = ["coefs", "intercepts"]
-    names += ["visible_units", "categories", "visible_location", "visible_scale"]
-    rebuilt = type(model).from_parameters(**{name: getattr(model, f"{name}_") for name in names})
+    names += ["visible_units", "categories", "marginals", "visible_location", "visible_scale"]
+    hidden = {"hidden_units": model.hidden_units_} if hasattr(model, "hidden_units") else {}
+    rebuilt = type(model).from_parameters(
+        **{name: getattr(model, f"{name}_") for name in names}, **hidden
+    )
     rows = FRAME.dropna()[:20]
     assert_allclose(rebuilt.score_samples(np.asarray(rows)), model.score_samples(rows), atol=1e-9)
 

@@ -35,7 +35,7 @@ def fitted_with_holes(estimator):
 def test_samples_come_back_as_a_frame_like_the_data(estimator):
     frame = with_holes(animals())
     model = fitted_with_holes(estimator)
-    kinds = ["categorical", "gaussian", "gaussian", "bernoulli", "categorical", "categorical"]
+    kinds = ["categorical", "ordered", "ordered", "bernoulli", "categorical", "categorical"]
     assert model.visible_units_.tolist() == kinds
     samples = model.sample(1000)
     assert samples.dtypes.equals(frame.dtypes)
@@ -152,7 +152,7 @@ def test_a_first_chunk_may_lack_values(estimator):
     for start in list(range(0, 1200, 200)) * 25:
         model.partial_fit(frame[start : start + 200])
     assert model.categories_[0] == ["cat", "dog", "hen"]
-    assert model.visible_units_[[3, 6]].tolist() == ["bernoulli", "gaussian"]
+    assert model.visible_units_[[3, 6]].tolist() == ["bernoulli", "ordered"]
     filled = model.impute(frame.assign(species=None)[:200])
     assert (filled["species"] == frame["species"][:200]).mean() > 0.9
 

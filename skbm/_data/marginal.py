@@ -5,7 +5,7 @@ little mass in the gaps between them and in two tails, so that every value has a
 """
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import NamedTuple
 
@@ -105,6 +105,10 @@ class Marginal:
             decimals,
             spread,
         )
+
+    def plain(self) -> dict[str, object]:
+        """Return the fields, as arrays and numbers."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def as_sample(self) -> Sample:
         """Return a few values that stand for those that were fitted."""

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -58,10 +57,7 @@ class Column(NamedTuple):
         return self.low == self.high and self.kind != "categorical"
 
     @property
-    def categories(self) -> list[str | float] | dict[str, object] | None:
-        """Its entry in `categories_`."""
-        if self.marginal is not None:
-            return {field.name: getattr(self.marginal, field.name) for field in fields(Marginal)}
+    def categories(self) -> list[str | float] | None:
         return list(self.labels or self.levels) if self.kind == "categorical" else None
 
     @property

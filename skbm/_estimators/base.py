@@ -285,6 +285,7 @@ class Model(
             "visible_location_": np.array([column.location for column in columns]),
             "visible_scale_": np.array([column.scale for column in columns]),
             "categories_": [column.categories for column in columns],
+            "marginals_": [column.marginal and column.marginal.plain() for column in columns],
             "_encoding": encoding,
             "_cache": {},
         }

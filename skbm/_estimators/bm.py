@@ -14,6 +14,7 @@ from skbm._estimators.given import checked, given_encoding, layer_attributes
 from skbm._estimators.parameters import (
     RULES,
     Categories,
+    Marginals,
     Seed,
     UnitType,
     VisibleUnits,
@@ -137,6 +138,7 @@ class BoltzmannMachine(Undirected):
         *,
         visible_units: VisibleUnits = "bernoulli",
         categories: Categories | None = None,
+        marginals: Marginals | None = None,
         visible_location: ArrayLike | None = None,
         visible_scale: ArrayLike | None = None,
         **params: Any,
@@ -167,7 +169,7 @@ class BoltzmannMachine(Undirected):
         if not len(visible):
             raise ValueError("intercept_visible is required.")
         encoding = given_encoding(
-            len(visible), visible_units, categories, visible_location, visible_scale
+            len(visible), visible_units, categories, marginals, visible_location, visible_scale
         )
         couplings = {(0, 1): checked("components", components, (len(hidden), len(visible))).T}
         for layer, name, values, units in (

@@ -18,6 +18,7 @@ from skbm._estimators.parameters import (
     LAYER_SIZES,
     RULES,
     Categories,
+    Marginals,
     Seed,
     UnitType,
     VisibleUnits,
@@ -127,6 +128,7 @@ class DeepBoltzmannMachine(Undirected):
         *,
         visible_units: VisibleUnits = "bernoulli",
         categories: Categories | None = None,
+        marginals: Marginals | None = None,
         visible_location: ArrayLike | None = None,
         visible_scale: ArrayLike | None = None,
         **params: Any,
@@ -145,7 +147,12 @@ class DeepBoltzmannMachine(Undirected):
         """
         network = given_stack(coefs, intercepts, least_layers=2)
         encoding = given_encoding(
-            len(network.biases[0]), visible_units, categories, visible_location, visible_scale
+            len(network.biases[0]),
+            visible_units,
+            categories,
+            marginals,
+            visible_location,
+            visible_scale,
         )
         params = {"n_components": n_components_of(network), **params}
         return cls(**params, visible_units=visible_units)._adopt(encoding, [network])

@@ -21,6 +21,7 @@ from skbm._estimators.parameters import (
     LAYER_SIZES,
     RULES,
     Categories,
+    Marginals,
     Seed,
     VisibleUnits,
     integer,
@@ -140,6 +141,7 @@ class DeepBeliefNetwork(Generative):
         recognition_intercepts: Sequence[ArrayLike] | None = None,
         visible_units: VisibleUnits = "bernoulli",
         categories: Categories | None = None,
+        marginals: Marginals | None = None,
         visible_location: ArrayLike | None = None,
         visible_scale: ArrayLike | None = None,
         **params: Any,
@@ -163,7 +165,12 @@ class DeepBeliefNetwork(Generative):
         directed = generative.section(0, len(generative.biases) - 1)
         recognition = given_recognition(directed, recognition_coefs, recognition_intercepts)
         encoding = given_encoding(
-            len(generative.biases[0]), visible_units, categories, visible_location, visible_scale
+            len(generative.biases[0]),
+            visible_units,
+            categories,
+            marginals,
+            visible_location,
+            visible_scale,
         )
         params = {"n_components": n_components_of(generative), **params}
         model = cls(**params, visible_units=visible_units)

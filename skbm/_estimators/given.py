@@ -1,18 +1,18 @@
 """Between users' parameter arrays and networks: `from_parameters` in, public attributes out."""
 
-from collections.abc import Mapping
 from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from skbm._data.declarations import declared_kinds
 from skbm._data.encoding import Encoding
 from skbm._data.frames import Table
 from skbm._data.marginal import Marginal
 from skbm._data.schema import Column, custom_column, with_levels
-from skbm._estimators.parameters import VisibleUnits
+from skbm._estimators.parameters import Categories, Marginals, VisibleUnits
 from skbm._model.network import Network
 from skbm._ops import Array
 
@@ -58,10 +58,15 @@ def n_components_of(network: Network) -> Any:
 
 
 def given_encoding(
-    n_units: int, visible_units: VisibleUnits, categories: Any, location: Any, scale: Any
+    n_units: int,
+    visible_units: VisibleUnits,
+    categories: Categories | None,
+    marginals: Marginals | None,
+    location: ArrayLike | None,
+    scale: ArrayLike | None,
 ) -> Encoding:
     """Return the encoding for a visible layer that is described, not inferred from data."""
-    n_columns = n_units if categories is None else len(categories)
+    n_columns = next((len(each) for each in (categories, marginals) if each is not None), n_units)
     kinds, _ = declared_kinds(visible_units, Table(np.empty((0, n_columns))))
     locations = checked("visible_location", location, (n_columns,))
     scales = checked("visible_scale", np.ones(n_columns) if scale is None else scale, (n_columns,))
@@ -72,17 +77,18 @@ def given_encoding(
         zip(kinds, locations.tolist(), scales.tolist(), strict=True)
     ):
         levels = None if categories is None else categories[at]
-        if levels is not None and kind != "ordered":
+        if levels is not None:
             levels = range(int(levels)) if isinstance(levels, Integral) else levels
             levels = [str(level) if isinstance(level, str) else float(level) for level in levels]
             columns.append(with_levels(Column("categorical"), levels))
         elif kind == "categorical":
             raise ValueError(f"Column {at} is categorical, so `categories` must give its levels.")
         elif kind == "ordered":
-            if not isinstance(levels, Mapping):
-                raise ValueError(f"Column {at} is ordered, so `categories` must give its bins.")
+            marginal = marginals and marginals[at]
+            if not marginal:
+                raise ValueError(f"Column {at} is ordered, so `marginals` must give its bins.")
             columns.append(
-                Column(kind, levels["low"], levels["high"], True, marginal=Marginal(**levels))
+                Column(kind, marginal["low"], marginal["high"], True, marginal=Marginal(**marginal))
             )
         elif isinstance(kind, type):
             columns.append(custom_column(kind))

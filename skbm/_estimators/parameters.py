@@ -15,6 +15,8 @@ UnitType: TypeAlias = str | type[Units]
 VisibleUnits: TypeAlias = UnitType | Sequence[UnitType] | Mapping[Hashable, UnitType]
 #: For each column its levels or their number, or None if it is not categorical.
 Categories: TypeAlias = Sequence[int | Sequence[str | float] | None]
+#: For each column its entry in a fitted model's `marginals_`.
+Marginals: TypeAlias = Sequence[Mapping[str, Any] | None]
 
 
 class Rule(NamedTuple):

@@ -22,7 +22,7 @@ def saved(attributes: State) -> State:
     state: State = dict(ops.to_host(attributes), format_version=FORMAT_VERSION)
     if "_encoding" in state:
         state["_encoding"] = [
-            column._asdict() | {"marginal": column.marginal and column.categories}
+            column._asdict() | {"marginal": column.marginal and column.marginal.plain()}
             for column in state["_encoding"].columns
         ]
         progress = asdict(state["_progress"])
@@ -105,6 +105,7 @@ def _from_format_1(state: State) -> None:
     state["_encoding"] = [
         {name: column.get(name) for name in Column._fields} for column in state["_encoding"]
     ]
+    state["marginals_"] = [None] * len(state["_encoding"])
     state["_means"] = state.pop("_rates")
     state |= {
         "hidden_units_": "bernoulli",

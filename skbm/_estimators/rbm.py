@@ -15,6 +15,7 @@ from skbm._estimators.given import checked, given_encoding, layer_attributes
 from skbm._estimators.parameters import (
     RULES,
     Categories,
+    Marginals,
     Seed,
     UnitType,
     VisibleUnits,
@@ -112,6 +113,7 @@ class RestrictedBoltzmannMachine(Undirected):
         *,
         visible_units: VisibleUnits = "bernoulli",
         categories: Categories | None = None,
+        marginals: Marginals | None = None,
         visible_location: ArrayLike | None = None,
         visible_scale: ArrayLike | None = None,
         **params: Any,
@@ -132,7 +134,7 @@ class RestrictedBoltzmannMachine(Undirected):
         hidden = checked("intercept_hidden", intercept_hidden)
         weights = checked("components", components, (len(hidden), len(visible)))
         encoding = given_encoding(
-            len(visible), visible_units, categories, visible_location, visible_scale
+            len(visible), visible_units, categories, marginals, visible_location, visible_scale
         )
         network = Network([], [visible, hidden], {(0, 1): weights.T})
         model = cls(**{"n_components": len(hidden), **params}, visible_units=visible_units)

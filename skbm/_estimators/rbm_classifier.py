@@ -20,6 +20,7 @@ from skbm._estimators.parameters import (
     RULES,
     Categories,
     Data,
+    Marginals,
     Seed,
     UnitType,
     VisibleUnits,
@@ -146,6 +147,7 @@ class RBMClassifier(Classifying, Undirected):
         classes: ArrayLike | None = None,
         visible_units: VisibleUnits = "bernoulli",
         categories: Categories | None = None,
+        marginals: Marginals | None = None,
         visible_location: ArrayLike | None = None,
         visible_scale: ArrayLike | None = None,
         **params: Any,
@@ -176,7 +178,7 @@ class RBMClassifier(Classifying, Undirected):
             checked("class_components", class_components, (len(hidden), len(last))),
         ]
         encoding = given_encoding(
-            len(visible), visible_units, categories, visible_location, visible_scale
+            len(visible), visible_units, categories, marginals, visible_location, visible_scale
         )
         model = cls(**{"n_components": len(hidden), **params}, visible_units=visible_units)
         model.classes_ = np.arange(len(last)) if classes is None else np.unique(classes)

@@ -26,6 +26,7 @@ from skbm._estimators.parameters import (
     RULES,
     Categories,
     Data,
+    Marginals,
     Seed,
     VisibleUnits,
     check_lateral_width,
@@ -174,6 +175,7 @@ class SigmoidBeliefNetwork(Generative):
         autoregressive_coef: ArrayLike | None = None,
         visible_units: VisibleUnits = "bernoulli",
         categories: Categories | None = None,
+        marginals: Marginals | None = None,
         visible_location: ArrayLike | None = None,
         visible_scale: ArrayLike | None = None,
         **params: Any,
@@ -198,7 +200,7 @@ class SigmoidBeliefNetwork(Generative):
         recognition = given_recognition(generative, recognition_coefs, recognition_intercepts)
         n_units = len(generative.biases[0])
         encoding = given_encoding(
-            n_units, visible_units, categories, visible_location, visible_scale
+            n_units, visible_units, categories, marginals, visible_location, visible_scale
         )
         if autoregressive_coef is not None:
             parents = checked("autoregressive_coef", autoregressive_coef, (n_units, n_units))

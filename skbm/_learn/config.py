@@ -139,6 +139,8 @@ class TrainConfig:
     checks_likelihood: bool = False
     #: The run ends once two checks in a row gain less than this many nats on held-out rows.
     tolerance: float = -np.inf
+    #: The share of persistent chains that now and then restart from rows of the data.
+    restart_share: float = 0.0
     #: Sweeps of one chain that weighing the modes may take after the run.
     balancing_effort: float = 0.0
     #: Sweeps of one chain that the first estimate of log Z is worth.
@@ -283,7 +285,9 @@ def resolve(
         if not partial and family != "belief"
         else 1.0,
         drawn_share=1.0 if family == "labelled" else 0.25,
-        trust=3.0 if _is_unbounded(state) or len(state.means) == 1 else np.inf,
+        trust=(10 if _is_unbounded(state) else 3) * max(1, rate / 2 / USUAL_RATE)
+        if _is_unbounded(state) or len(state.means) == 1
+        else np.inf,
         stream_share=0.5 / sqrt(1 + state.progress.n_updates / 1000) if partial else None,
     )
     aims_at_likelihood = algorithm != "cd" and options.objective == "generative" and not partial
@@ -298,6 +302,8 @@ def resolve(
         config,
         steps=steps,
         checks_likelihood=is_risky and options.term_weights[1] > 0,
+        # With one sweep an update, chains that fall into a far mode would otherwise stay there.
+        restart_share=_E("RE", 0.2) * (is_short and algorithm == "pcd" and n_gibbs_steps == 1),
         balancing_effort=balances * n_sweeps * (0.25 if is_short else 1.0),
         scoring_effort=0.4 * n_sweeps if is_short else np.inf,
     )

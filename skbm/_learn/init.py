@@ -19,10 +19,7 @@ Start = Callable[[TrainState, list[Units], TrainingData, Options], None]
 #: The size of random couplings, in a machine and in a belief network.
 _MACHINE_SCALE, _BELIEF_SCALE = 0.2, 1.0
 #: Unbounded hidden units start mostly on the flat side of their response, and far from linear.
-_UNBOUNDED_FIELD, _UNBOUNDED_NORM = (
-    -2.0,
-    7.0,
-)
+_UNBOUNDED_FIELD, _UNBOUNDED_NORM = -2.0, 5.5
 #: A unit that follows one column is weakly coupled, and on the linear side of its response.
 COLUMN_COUPLING, _COLUMN_FIELD = 0.1, 2.0
 _ACTIVE_CAUSES = 10

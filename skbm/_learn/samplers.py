@@ -12,7 +12,7 @@ from skbm._model.network import States
 from skbm._model.sweep import sweep
 from skbm._ops import Array, Noise
 
-_REFRESH_INTERVAL, _RESTORING_SWEEPS = 50, 5
+_REFRESH_INTERVAL, _RESTART_INTERVAL, _RESTORING_SWEEPS = 50, 10, 5
 #: The fewest chains that are offered a tempered transition, the work that it may take, and
 #: its steps each way.
 _LEAST_TEMPERED, _TEMPERING_WORK, _TEMPERING_STEPS = 32, 4e6, 50
@@ -76,12 +76,18 @@ class PersistentChains(Sampler):
         super().__init__(state, config, chains, variance)
         self._progress, self._n_steps = state.progress, state.progress.n_updates
         self._n_gibbs_steps = config.n_gibbs_steps
+        self._n_restarts = int(config.restart_share * min(config.batch_size, config.n_chains))
 
     def advance(self, data: States, n_sweeps: int, rng: Noise) -> None:
         self._sweep(n_sweeps, rng)
 
     def refresh(self, recent: States) -> None:
         self._n_steps += 1
+        if self._n_restarts and self._n_steps % _RESTART_INTERVAL == 0:
+            chosen = self.rng.generator.permutation(len(self.chains[0]))[: self._n_restarts]
+            for chain, state in zip(self.chains, recent, strict=True):
+                chain[chosen] = state[: self._n_restarts]
+            sweep(self.network, self.chains, self.network.free(None), self.rng)
         if self._n_steps % _REFRESH_INTERVAL or not self._refresh_pays():
             return
         means = [
