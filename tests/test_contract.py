@@ -1,5 +1,7 @@
 """scikit-learn's estimator contract."""
 
+import inspect
+
 import numpy as np
 import pytest
 from helpers import CLASSIFIERS, DEEP, ESTIMATORS, clustered_bits, quick
@@ -93,3 +95,8 @@ def test_results_do_not_depend_on_n_jobs(estimator, monkeypatch):
     if hasattr(one, "log_partition"):
         assert one.log_partition(n_steps=30) == two.log_partition(n_steps=30)
     np.testing.assert_array_equal(one.sample(40, n_burn_in=20), two.sample(40, n_burn_in=20))
+
+
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, *DEEP, *CLASSIFIERS, BoltzmannImputer])
+def test_the_source_of_an_estimator_can_be_read(estimator):
+    assert f"class {estimator.__name__}(" in inspect.getsource(estimator)

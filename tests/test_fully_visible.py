@@ -112,3 +112,15 @@ def test_strengths_depend_on_neither_gauge_nor_coding():
 def test_impossible_requests_are_refused(model, X, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X)
+
+
+@pytest.mark.parametrize("n_columns", [8, 30])
+def test_rare_and_constant_columns_get_modest_and_zero_couplings(n_columns):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(400, 1)) + rng.normal(size=(400, n_columns)) > 0).astype(int)
+    X[:, 1], X[:, 2], X[:, 3] = 0, 1, 0
+    X[np.flatnonzero(X[:, 0])[:3], 3] = 1
+    model = BoltzmannMachine(0, random_state=0).fit(X)
+    assert not model.visible_couplings_[1:3].any()
+    assert abs(model.visible_couplings_).max() < 4
+    assert np.isfinite(model.score(1 - X))

@@ -12,7 +12,7 @@ from helpers import (
     quick,
 )
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_wine
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -168,3 +168,53 @@ def test_sparsity_target_and_weight_decay_act():
     decayed = quick(RestrictedBoltzmannMachine, 20, n_iter=100, weight_decay=0.05).fit(X)
     assert sparse.transform(X).mean() == pytest.approx(0.1, abs=0.03)
     assert np.linalg.norm(decayed.components_) < 0.6 * np.linalg.norm(plain.components_)
+
+
+def test_the_number_of_chains_does_not_change_contrastive_divergence():
+    X = clustered_bits()[0]
+    usual, one = (
+        quick(RestrictedBoltzmannMachine, algorithm="cd", n_chains=n).fit(X) for n in ("auto", 1)
+    )
+    assert_array_equal(one.components_, usual.components_)
+
+
+def test_a_warm_start_obeys_a_new_layout():
+    X = clustered_bits()[0]
+    model = quick(BoltzmannMachine, 3, warm_start=True).fit(X)
+    mask = np.add.outer(np.arange(12), np.arange(12)) % 2 == 1
+    model.set_params(coupling_mask=mask, lateral="visible").fit(X)
+    assert_array_equal(model.visible_couplings_ != 0, mask)
+    assert not model.hidden_couplings_.any()
+    model = quick(SigmoidBeliefNetwork, autoregressive=True, warm_start=True).fit(X)
+    assert model.set_params(autoregressive=False).fit(X).autoregressive_coef_ is None
+
+
+@every_estimator
+def test_small_numpy_integers_count_like_plain_ones(estimator):
+    params = {"n_iter": np.uint8(60), "batch_size": np.uint8(100), "n_mean_field_iter": np.uint8(9)}
+    assert quick(estimator, np.uint8(8), **params).fit(clustered_bits()[0]).n_iter_ == 60
+
+
+def test_training_goes_back_and_slows_down_after_a_collapse(monkeypatch):
+    X, run_round = clustered_bits()[0], Trainer.run_round
+    ruin = iter([True])
+
+    def ruined_once(trainer, *arguments):
+        run_round(trainer, *arguments)
+        if trainer.objective.state.progress.n_updates > 700 and next(ruin, False):
+            trainer.objective.network.biases[0] += 300
+
+    monkeypatch.setattr(Trainer, "run_round", ruined_once)
+    model = quick(RestrictedBoltzmannMachine, n_iter=300).fit(X)
+    assert model.score(X) > independent_score(X, X) + 1.5
+    rates = np.array([record["learning_rate"] for record in model.history_])
+    assert rates[250] == pytest.approx(0.05 * (1 - 250 / 300) / 2, rel=0.1)
+
+
+def test_missing_gaussian_cells_of_a_belief_network_stay_in_range():
+    X = load_wine().data[np.random.default_rng(1).permutation(178)]
+    model = SigmoidBeliefNetwork(visible_units="gaussian", random_state=0).fit(X[:120])
+    for column in (6, 12):
+        holed = np.where(np.arange(13) == column, np.nan, X[120:140])
+        assert (abs(model.impute(holed) - X.mean(axis=0)) < 5 * X.std(axis=0)).all()
+        assert model.score(holed) > model.score(X[120:140]) - 5

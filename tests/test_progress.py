@@ -91,7 +91,7 @@ def test_a_scoring_monitor_sees_the_score_rise_and_leaves_the_fit_alone():
     log = monitor.get_logs()
     scores = [record["accuracy"] for record in getattr(log, "train_scores", None) or log.data]
     assert len(scores) == 9
-    assert min(scores) < 0.5 < model.score(X, y)
+    assert min(scores) < model.score(X, y) - 0.3
     assert scores.count(model.score(X, y)) >= 2
     assert_array_equal(model.components_, clone(model).set_callbacks().fit(X, y).components_)
 
@@ -126,3 +126,27 @@ def test_ctrl_c_inside_backpropagation_is_not_swallowed(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
     assert model.predict(X).shape == y.shape
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        quick(RestrictedBoltzmannMachine),
+        quick(ESTIMATORS[1], 0),
+        quick(DeepBeliefNetwork, (4, 3), fine_tune=False),
+        quick(CLASSIFIERS[1], n_fine_tune_iter=2),
+    ],
+    ids=repr,
+)
+@pytest.mark.filterwarnings("ignore:L-BFGS")
+def test_every_fit_gives_callbacks_its_labels_and_weights(model):
+    base = pytest.importorskip("sklearn.callback").FitCallback
+    seen, weights = [], np.arange(len(X)) % 3
+
+    class Listener(StopAfter, base):
+        def on_fit_task_end(self, estimator, context, *, y=None, metadata=None):
+            seen.append((context.task_name, y, metadata["sample_weight"]))
+
+    clone(model).set_callbacks(Listener(0)).fit(X, y, sample_weight=weights)
+    assert seen[-1][0] == "fit"
+    assert all(labels is y and given is weights for _, labels, given in seen)

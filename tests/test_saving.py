@@ -13,6 +13,7 @@ from helpers import CLASSIFIERS, DEEP, ESTIMATORS, animals, quick, with_holes
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skbm import BoltzmannMachine, RBMClassifier
+from skbm._learn.state import Progress
 
 FRAME, LABELS = with_holes(animals()), animals()["lays"]
 
@@ -96,3 +97,39 @@ def test_models_saved_by_each_release_still_work(path):
     assert_allclose(scores_of(model, rows), scores, atol=1e-6)
     assert not hasattr(model, "sample") or model.sample(2).columns.equals(rows.columns)
     assert not np.allclose(trained_on(model, rows).transform(rows), features)
+
+
+@pytest.mark.parametrize("kind", [*ESTIMATORS, *DEEP, RBMClassifier])
+@pytest.mark.parametrize("algorithm", [{}, {"algorithm": "cd"}])
+def test_a_saved_model_holds_no_training_row(kind, algorithm):
+    X = np.random.default_rng(0).integers(2, size=(30, 60)).astype(float)
+    params = {} if kind is ESTIMATORS[2] else algorithm
+    model = kind(
+        (64, 8) if kind in DEEP else 64, n_iter=200, weight_decay=0, random_state=0, **params
+    )
+    saved = pickle.dumps(model.fit(X, X[:, 0]))
+    assert not any(
+        row.astype(dtype).tobytes() in saved for row in X for dtype in ("f4", "f8", "u1")
+    )
+
+
+@pytest.mark.parametrize("kind", [*ESTIMATORS, *DEEP, RBMClassifier])
+def test_a_resumed_copy_equals_the_original_and_needs_its_training_state(kind):
+    original = quick(kind, (6, 4) if kind in DEEP else 8, n_gibbs_steps=2).fit(FRAME, LABELS)
+    copy, forgetful = (pickle.loads(pickle.dumps(original)) for _ in range(2))
+    forgetful._progress = Progress()
+    features = [
+        m.partial_fit(FRAME, LABELS).transform(FRAME[:20]) for m in (original, copy, forgetful)
+    ]
+    assert_array_equal(features[1], features[0])
+    assert not np.allclose(features[2], features[0])
+
+
+class Sized(ESTIMATORS[0]):
+    def __init__(self, n_components):
+        super().__init__(n_components, n_iter=2)
+
+
+def test_a_subclass_with_a_required_argument_opens():
+    model = Sized(3).fit(FRAME)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).transform(FRAME), model.transform(FRAME))

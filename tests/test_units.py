@@ -107,3 +107,25 @@ def test_a_users_type_beside_others_is_normalised_and_sampled(estimator):
     for method in (model.fit, model.transform):
         with pytest.raises(ValueError, match="Column 0 has the value 3"):
             method(X + np.array([1, 0, 0]))
+
+
+def test_two_types_from_one_factory_stay_apart():
+    def counting_to(top):
+        class Count(Binomial):
+            states = tuple(map(float, range(top + 1)))
+
+            def mean(self, field, out=None):
+                return np.multiply(top / 2, super().mean(field), out)
+
+            def log_normalizer(self, field):
+                return top * np.logaddexp(0, field)
+
+            def log_base(self, values):
+                return super().log_base(values) * (top - 1)
+
+        return Count
+
+    model = ESTIMATORS[0].from_parameters(
+        [[0.5, -1]], [0.2, 0.3], [0], visible_units=[counting_to(1), counting_to(2)]
+    )
+    assert np.exp(model.score_samples(reference.all_rows([2, 3]))).sum() == pytest.approx(1)

@@ -12,7 +12,7 @@ from skbm import _ops as ops
 from skbm._inference import partition
 from skbm._inference.exact import Enumeration
 from skbm._inference.partition import Annealer, LogPartition
-from skbm._inference.undirected import LOG2_CELLS_ONCE, Machine
+from skbm._inference.undirected import Machine
 from skbm._model.network import Network
 from skbm._ops import Noise
 
@@ -56,7 +56,7 @@ def _log_partition(
             "This model is too large to enumerate: the exact sum has "
             f"2**{plan.grid.log2_size:.0f} states. Use method='ais'."
         )
-    if method == "exact" or (method == "auto" and plan.grid.fits(LOG2_CELLS_ONCE)):
+    if method == "exact" or (method == "auto" and plan.grid.fits(machine.log2_cells_once)):
         return LogPartition(plan.log_partition(), 0.0, True)
     annealer = Annealer(machine.modes(None, Noise(seed))[0], seed, machine.workers)
     in_reverse = method == "reverse-ais"

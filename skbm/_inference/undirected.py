@@ -51,6 +51,11 @@ class Machine:
     #: Whether the network is the one that was trained to give the mixture its shares.
     is_fitted: bool = True
 
+    @property
+    def log2_cells_once(self) -> float:
+        """The largest enumeration that is worth making: smaller for a model from a short run."""
+        return LOG2_CELLS_ONCE - 5 * (self.effort < np.inf)
+
     def modes(
         self, observed: Array | None, rng: Noise, most_leak: float = 0.0
     ) -> tuple[Modes, Array | None]:
@@ -218,7 +223,7 @@ class Machine:
         """Draw the NaN cells of a (1, units) row: exactly if cheap, else by chains."""
         missing = np.isnan(given[0])
         plan = Enumeration(self.network, missing)
-        if not plan.grid.fits(LOG2_CELLS_ONCE - 2):
+        if not plan.grid.fits(self.log2_cells_once - 2):
             modes, expected = self.modes(None if missing.all() else given, rng, MOST_LEAK)
             return sampling.draw(modes, expected, n_samples, n_sweeps, rng, self.workers)
         log_weights = np.concatenate(list(plan.log_weights(given)), axis=1)

@@ -51,7 +51,10 @@ def balance_modes(
         excess *= (counts > 1) | (excess > 0)
         _shift_weights(modes.network, spans, modes.means, shares, -excess, rng)
         left, largest = left - 2 * len(goals) * n_steps, abs(excess).max()
-        is_large = largest > _LARGE and (left > _SURVEY_EFFORT or np.median(doubt) < HOPELESS)
+        # The doubt falls about as the root of the steps, and these are all that are left.
+        if np.median(doubt) > HOPELESS * np.sqrt(max(1, left / len(goals) / n_steps / 4)):
+            return
+        is_large = largest > _LARGE
         if is_large:
             continue
         is_settled = np.hypot(excess, doubt)[counts > 1].max(initial=0) < _NEGLIGIBLE

@@ -304,7 +304,7 @@ def resolve(
         checks_likelihood=is_risky and options.term_weights[1] > 0,
         # With one sweep an update, chains that fall into a far mode would otherwise stay there.
         restart_share=_E("RE", 0.2) * (is_short and algorithm == "pcd" and n_gibbs_steps == 1),
-        balancing_effort=balances * n_sweeps * (0.25 if is_short else 1.0),
+        balancing_effort=balances * n_sweeps * (0.7 if is_short else 1.0),
         scoring_effort=0.4 * n_sweeps if is_short else np.inf,
     )
 
@@ -535,7 +535,8 @@ def resolve_fully_visible(
     decay = 15 * _prior_strength(options, state, data)
     if algorithm == "exact":
         # A prior deviation of 3 on the log odds ratio keeps that of a rare column finite.
-        decay = float(np.mean(data.units.span**4)) / (9 * data.rows.epoch_size)
+        coding = np.where(data.encoding.is_category, 4, data.units.span**4)
+        decay = float(coding.mean()) / (9 * data.rows.epoch_size)
     return TrainConfig(
         algorithm,
         "l-bfgs",
