@@ -101,8 +101,6 @@ class Steps(NamedTuple):
     #: that of the chains by more than this. Unbounded units, or a lateral avalanche, would
     #: otherwise make them swing ever wider.
     trust: float = np.inf
-    #: The share of the step in the last stretch of a run that has stopped early.
-    cool_down_share: float = 0.5
     #: A stream's constant share of the step; None in a whole run, where it falls to zero.
     stream_share: float | None = None
 
@@ -288,7 +286,7 @@ def resolve(
         trust=(10 if _is_unbounded(state) else 3) * max(1, rate / 2 / USUAL_RATE)
         if _is_unbounded(state) or len(state.means) == 1
         else np.inf,
-        stream_share=0.5 / sqrt(1 + state.progress.n_updates / 1000) if partial else None,
+        stream_share=1 / sqrt(1 + state.progress.n_updates / 1000) if partial else None,
     )
     aims_at_likelihood = algorithm != "cd" and options.objective == "generative" and not partial
     is_risky = (
@@ -349,16 +347,14 @@ def _optimizer(
     batch_size: int,
     n_gibbs_steps: int,
 ) -> str:
-    if options.objective != "generative":
-        # The labels' gradient fades as they are learned, and Adam's steps do not.
-        return "adam"
-    if family == "belief" and not _is_mostly_continuous(data):
+    if options.objective != "generative" or family == "belief":
+        # The gradient of a label, or of a rare cause, fades as it is learned; Adam's steps do not.
         return "adam"
     if _is_unbounded(state):
         # Whitening would spend these units on directions of small variance, which hurts features.
         return "sgd"
     # Whitened steps are large, and need chains that keep up with them.
-    keeps_up = family == "belief" or n_gibbs_steps > 1 or _serves_features(data)
+    keeps_up = n_gibbs_steps > 1 or _serves_features(data)
     return "whitened" if keeps_up and batch_size >= _LEAST_ROWS_TO_WHITEN else "sgd"
 
 
@@ -383,11 +379,9 @@ def _usual_step(
         widths = [units.width for units in state.networks[0].units]
         variance = _largest_variance(data.deviations(state.means[0]) / data.spans)
         step /= max(1, (variance * max(widths[1:] or widths) / 8) ** 0.25, variance / 1.2)
-        step *= 1.5 if _is_unbounded(state) else 1
-    # Missing cells thin the gradient but not its noise.
-    step *= min(1, sqrt(1e-3 + np.mean(data.sample == data.sample) / 0.7))
-    if not is_generative and config.optimizer != "adam":
-        step /= max(1, 4 * options.term_weights[1])
+    if _is_unbounded(state):
+        # Missing cells thin the gradient of a coupling, which needs both its ends.
+        step *= 1.5 / max(data.presence**2, 0.3)
     if family == "belief" and _serves_features(data):
         # Larger steps raise the likelihood a little, but cost features more.
         step *= 0.4
@@ -449,7 +443,7 @@ def _prior_strength(options: Options, state: TrainState, data: TrainingData) -> 
 def _weight_decay(options: Options, family: Family, state: TrainState, data: TrainingData) -> float:
     decay = (0.5 if family == "belief" else 1.5) * _prior_strength(options, state, data)
     # Too few units to span the data should go to its directions of large variance.
-    decay += 0.02 * narrowness(state)
+    decay += 0.02 * narrowness(state) * data.presence**3
     has_lateral = any(low == high for low, high in state.networks[0].couplings)
     if family == "machine" and has_lateral and not options.partial:
         # Lateral couplings overfit at once when rows are about as few as columns.

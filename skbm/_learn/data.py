@@ -106,6 +106,11 @@ class TrainingData:
         """The states of a few typical rows, the same ones each time."""
         return self.units.statistics(self._sample)
 
+    @property
+    def presence(self) -> float:
+        """The share of the cells that are not missing."""
+        return float(np.mean(self._sample == self._sample))
+
     def deviations(self, means: Array) -> Array:
         """Return `sample` less `means`, with 0 in the missing cells."""
         deviations = self.sample - means

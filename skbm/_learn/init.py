@@ -11,7 +11,7 @@ from skbm._learn.state import TrainState
 from skbm._model.directed import two_way
 from skbm._model.network import Network
 from skbm._ops import Array
-from skbm.units import Bernoulli, Units
+from skbm.units import Units
 
 #: Gives a state its networks and means, for these layers.
 Start = Callable[[TrainState, list[Units], TrainingData, Options], None]
@@ -23,8 +23,6 @@ _UNBOUNDED_FIELD, _UNBOUNDED_NORM = -2.0, 5.5
 #: A unit that follows one column is weakly coupled, and on the linear side of its response.
 COLUMN_COUPLING, _COLUMN_FIELD = 0.1, 2.0
 _ACTIVE_CAUSES = 10
-_CALIBRATION_STEPS = 10
-_PROTOTYPE_NORM, _ACTIVE_PROTOTYPES = 4.0, 2.0
 
 
 def machine(state: TrainState, layers: list[Units], data: TrainingData, options: Options) -> None:
@@ -61,8 +59,6 @@ def belief_network(
     )
     if scales_features("belief", state, data):
         _add_column_units(state, data)
-    elif len(layers) > 1 and data.units.continuous.mean() > 0.5:
-        _add_prototypes(state, data)
 
 
 def deep_belief(
@@ -100,12 +96,7 @@ def _add_random_directions(state: TrainState, data: TrainingData) -> None:
     hidden, (visible_means, means) = network.units[1], state.means[:2]
     shape = len(visible_means), hidden.width - n
     basis = np.linalg.qr(state.rng.generator.normal(size=sorted(shape, reverse=True)))[0]
-    # Missing cells leave less to correct the couplings with.
-    norm = (
-        _UNBOUNDED_NORM
-        * max(0.25, (1 - narrowness(state)) ** 2)
-        * np.mean(data.sample == data.sample)
-    )
+    norm = _UNBOUNDED_NORM * max(0.25, (1 - narrowness(state)) ** 2)
     spans = np.where(np.isinf(data.spans), np.inf, data.units.span)
     weights = (basis if basis.shape == shape else basis.T) * (
         norm / spans[:, None] * np.sqrt(shape[1] / sum(shape))
@@ -153,28 +144,3 @@ def class_shares(data: TrainingData, n_classes: int) -> Array:
     totals = np.bincount(rows.targets[rows.index] + 1, rows.weights, minlength=n_classes + 1)[1:]
     n_labelled = min(rows.epoch_size * totals.sum() / rows.weights.sum(), 10**5)
     return (totals / totals.sum() * n_labelled + 1 / n_classes) / (n_labelled + 1)
-
-
-def _add_prototypes(state: TrainState, data: TrainingData) -> None:
-    """For real values, begin each first-layer unit of a belief network as a rare cause of one row.
-
-    From random weights a few units explain all that they can, and the rest never wake.
-    """
-    (generative, recognition), means = state.networks, state.means[1]
-    rows = np.nan_to_num(data.typical(len(means)) - state.means[0]) * data.units.continuous
-    rows = rows[np.arange(len(means)) % len(rows)]
-    typical_norm = np.sqrt((rows**2).sum(axis=1).mean())
-    weights = rows.T * (_PROTOTYPE_NORM / max(typical_norm, _PROTOTYPE_NORM))
-    sparser = np.full_like(means, min(_ACTIVE_PROTOTYPES / len(means), 0.25))
-    hidden = Bernoulli(len(means))
-    generative.biases[0] += generative.couplings[0, 1] @ (means - sparser) - weights @ sparser
-    for network in state.networks:
-        network.couplings[0, 1] += weights
-        network.biases[1] += hidden.field_for(sparser) - hidden.field_for(means)
-    state.means[1] = sparser
-    # Units that began at like rows would all fire at once, and add up to nonsense.
-    inputs = rows @ recognition.couplings[0, 1]
-    recognition.biases[1] -= inputs.max(axis=0) / 2
-    for _ in range(_CALIBRATION_STEPS):
-        activity = hidden.mean(inputs + recognition.biases[1]).mean(axis=0)
-        recognition.biases[1] -= np.log((activity / sparser).clip(1))

@@ -185,7 +185,7 @@ class _Run:
         """Go back to the best parameters, and end with a short stretch on every row."""
         n_updates = self._config.n_updates
         self._trainer.restore(best.parameters)
-        share = self._config.steps.cool_down_share * (1 - best.n_updates / n_updates)
+        share = 1 - best.n_updates / n_updates
         length = min(n_updates - self._n_updates, int(_COOL_DOWN * best.n_updates) + 1)
         self.stretch(data, length, share, 0)
 

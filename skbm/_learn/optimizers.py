@@ -11,7 +11,7 @@ from skbm._model.network import Pair
 from skbm._ops import Array, Noise
 
 _RANK = 32
-_FLOOR = 0.25
+_FLOOR, _LEAST_KEPT = 0.25, 0.5
 _ADAM_MEMORY, _ADAM_EPSILON = 0.99, 1e-5
 
 
@@ -213,10 +213,9 @@ class Optimizer:
             basis = sketch / variances
         self._state.sketches[at] = sketch
         floor = max(_FLOOR, variances[0]) if len(variances) == _RANK else _FLOOR
-        import os
-
         kept = floor / (variances + floor)
-        kept = np.maximum(kept, float(os.environ.get("CAP", 0)) * kept**0.5)
+        # Damping both sides in full would all but freeze the directions that tell clusters apart.
+        kept = np.maximum(kept, _LEAST_KEPT * np.sqrt(kept))
         damping = np.ascontiguousarray((basis * (1 - kept)).T)
         self._low_rank[at] = ops.put((basis, damping))
 

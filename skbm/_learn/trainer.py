@@ -72,7 +72,8 @@ class Trainer:
         if config.sparsity is not None:
             (target, strength), centres = config.sparsity, optimizers[0].centres
             for layer in objective.feature_layers:
-                objective.groups[0].biases[layer] += strength * share * (target - centres[layer])
+                pull = strength * share * min(n_updates, 8) / 6
+                objective.groups[0].biases[layer] += pull * (target - centres[layer])
         evidence = objective.evidence() if units.parameters else None
         if evidence is not None:
             units.learn(evidence, share)
