@@ -11,7 +11,7 @@ from skbm._estimators.sbn import DescriptionLength, SigmoidBeliefNetwork
 from skbm._inference.partition import LogPartition
 from skbm._learn.trainer import DivergenceError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "BoltzmannImputer",

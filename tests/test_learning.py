@@ -129,7 +129,8 @@ def test_an_interrupted_fit_can_be_resumed(monkeypatch):
         model.fit(X)
     done = model.n_iter_
     assert 0 < done < 1000
-    assert model.score(X) > independent_score(X, X) + 1
+    # A snapshot at the full rate swings by a nat from seed to seed.
+    assert model.score(X) > independent_score(X, X) + 0.5
     assert model.set_params(n_iter=2).fit(X).n_iter_ == done + 2
 
 

@@ -22,7 +22,7 @@ ROWS = np.array(list(itertools.product(range(4), range(3), range(2))), float)
 def ratings(n_rows=600, seed=0):
     rng = np.random.default_rng(seed)
     noisy = rng.normal(size=(n_rows, 1)) + 0.6 * rng.normal(size=(n_rows, 3))
-    return (noisy + [1.5, 1, 0.5]).round().clip(0, [3, 2, 1])
+    return (noisy + np.array([1.5, 1, 0.5])).round().clip(0, [3, 2, 1])
 
 
 def correlated(n_rows, seed, shift=0):

@@ -143,7 +143,7 @@ class Marginal:
 
     @cached_property
     def _slots(self) -> tuple[Array, Array, Array]:
-        """Return the bounds of each piece and of the gaps beside it, and their widths and masses."""
+        """Return the bounds, widths and masses of each piece and of the gaps beside it."""
         edges = np.c_[np.r_[-np.inf, self._middles], self.left, self.right].ravel()
         edges = np.maximum.accumulate(edges)
         widths = np.diff(edges, append=np.inf).reshape(-1, 3)

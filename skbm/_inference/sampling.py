@@ -29,7 +29,7 @@ def draw(
     rng: Noise,
     workers: Workers,
 ) -> Array:
-    """Return visible rows after `n_sweeps` of burn-in. `expected` are the data's shares of modes."""
+    """Return visible rows after `n_sweeps` of burn-in. `expected`: the data's mode shares."""
     generator, shares = rng.generator, np.ones(1)
     if len(modes) > 1:
         annealer = Annealer(modes, int(generator.integers(2**31)), workers)

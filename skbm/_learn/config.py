@@ -91,11 +91,11 @@ class Steps(NamedTuple):
     #: The share of `size` that whitened steps may use at most.
     ceiling: float = 1.0
     #: Whitened steps are clipped once the deviation of their noise exceeds this.
-    noise_limit: float = 12.0
+    noise_limit: float = 18.0
     #: Shares of the step for biases under whitening, for lateral couplings, which freeze chains
     #: readily, and for hidden layers that enter the gradient by noisy draws.
     bias_share: float = 0.5
-    lateral_share: float = 0.25
+    lateral_share: float = 0.5
     drawn_share: float = 0.25
     #: A step is clipped if it would raise the log-odds of the batch's mean state against
     #: that of the chains by more than this. Unbounded units, or a lateral avalanche, would
@@ -179,11 +179,6 @@ _USUAL_STEPS: dict[Family, dict[str, float]] = {
 
 def _chosen(value: Value | Auto, default: Value) -> Value:
     return default if value == "auto" else value
-
-
-import os
-
-_E = lambda n, d: type(d)(os.environ.get(n, d))
 
 
 def hidden_type(
@@ -301,7 +296,7 @@ def resolve(
         steps=steps,
         checks_likelihood=is_risky and options.term_weights[1] > 0,
         # With one sweep an update, chains that fall into a far mode would otherwise stay there.
-        restart_share=_E("RE", 0.2) * (is_short and algorithm == "pcd" and n_gibbs_steps == 1),
+        restart_share=0.2 * (is_short and algorithm == "pcd" and n_gibbs_steps == 1),
         balancing_effort=balances * n_sweeps * (0.7 if is_short else 1.0),
         scoring_effort=0.4 * n_sweeps if is_short else np.inf,
     )
@@ -373,7 +368,7 @@ def _usual_step(
     ]
     # Averaging replicas lowers the noise as a larger batch does.
     n_rows = min(config.batch_size, config.n_chains) * data.rows.n_replicas
-    step *= sqrt(min(n_rows, 400) / _BATCH_SIZE)
+    step *= sqrt(np.clip(n_rows, 25, 400) / _BATCH_SIZE)
     if config.optimizer == "sgd":
         # Curvature grows with the leading variance, and with the units that feel it.
         widths = [units.width for units in state.networks[0].units]
@@ -387,7 +382,7 @@ def _usual_step(
         step *= 0.4
     if pretrained:
         step *= _PRETRAINED_SHARE
-    return float(step) * _E("STEP", 1.0)
+    return float(step)
 
 
 def _largest_variance(centred: Array) -> float:

@@ -31,7 +31,7 @@ Recipe = Callable[[TrainState, TrainingData, Options, Monitor], None]
 def machine(state: TrainState, data: TrainingData, options: Options, monitor: Monitor) -> None:
     config = resolve_fully_visible(options, state, data)
     if config is not None:
-        # The pseudo-likelihood says nothing of states far from the data, which may get all the mass.
+        # The pseudo-likelihood ignores states far from the data, which may get all the mass.
         is_start = (
             options.algorithm == "auto" and config.algorithm != "exact" and not options.l1_penalty
         )

@@ -58,6 +58,7 @@ def set_lateral(
         coupling = network.couplings[layer, layer]
         if layer not in layers:
             network.biases[layer] += state.means[layer] @ network.couplings.pop((layer, layer))
+            state.progress.optimizer = ""
         elif mask is not None:
             network.biases[layer] += state.means[layer] @ (coupling * ~allowed)
             coupling *= allowed
