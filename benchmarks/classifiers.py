@@ -9,7 +9,12 @@ from sklearn.svm import SVC
 from skbm import DeepBeliefClassifier, RBMClassifier
 
 #: Chosen with the last 10,000 training images as a validation split.
-FIXED = {"visible_units": "bernoulli", "early_stopping": False, "random_state": 0}
+FIXED = {
+    "visible_units": "bernoulli",
+    "n_gibbs_steps": 1,
+    "early_stopping": False,
+    "random_state": 0,
+}
 TUNED = [
     RBMClassifier(
         2000, algorithm="cd", generative_weight=0.03, sparsity_target=0.05, n_iter=20, **FIXED

@@ -11,7 +11,10 @@ LONG = {"n_gibbs_steps": 3, "weight_decay": 1e-4, **FIXED}
 #: Each model, and the annealing steps that score it.
 RUNS = {
     "peer": (BernoulliRBM(500, batch_size=100, learning_rate=0.05, random_state=0), 3000),
-    "rbm-quick": (RestrictedBoltzmannMachine(500, n_iter=1, optimizer="whitened", **FIXED), 3000),
+    "rbm-quick": (
+        RestrictedBoltzmannMachine(500, n_iter=1, n_gibbs_steps=1, optimizer="whitened", **FIXED),
+        3000,
+    ),
     "rbm-long": (RestrictedBoltzmannMachine(500, n_iter=90, l1_penalty=3e-5, **LONG), 15_000),
     "rbm-5-epochs": (RestrictedBoltzmannMachine(500, n_iter=5, **LONG), 3000),
     "bm-5-epochs": (BoltzmannMachine(500, n_iter=5, n_mean_field_iter=5, **LONG), 3000),

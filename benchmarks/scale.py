@@ -11,7 +11,7 @@ from common import arguments, header, likelihood, load_bits, row, timed
 
 from skbm import DeepBeliefNetwork, RestrictedBoltzmannMachine
 
-FIXED = {"early_stopping": False, "random_state": 0}
+FIXED = {"n_gibbs_steps": 1, "early_stopping": False, "random_state": 0}
 
 
 def imports(*_):
@@ -56,7 +56,7 @@ def cluster(train, _, test):
     from distributed import Client, LocalCluster
 
     header("RBM 500, PCD-3, 10 epochs", "Test log-likelihood (by reverse AIS)")
-    model = RestrictedBoltzmannMachine(500, n_iter=10, n_gibbs_steps=3, **FIXED)
+    model = RestrictedBoltzmannMachine(500, n_iter=10, **FIXED | {"n_gibbs_steps": 3})
     row("One process", likelihood(model.fit(train), test, 10_000)[1])
     settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
     with LocalCluster(host="127.0.0.1", **settings) as workers, Client(workers):

@@ -17,7 +17,7 @@ from sklearn.model_selection import GridSearchCV
 import skbm
 from skbm import _ops as ops
 
-FIXED = {"early_stopping": False, "random_state": 0}
+FIXED = {"n_gibbs_steps": 1, "early_stopping": False, "random_state": 0}
 
 
 def best_times(*functions, repeats=5):

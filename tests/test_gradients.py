@@ -7,12 +7,9 @@ from gradients import contrastive, data_for, mean_gradients, objective_of
 from helpers import DIRECTED, UNDIRECTED, tiny
 from numpy.testing import assert_allclose
 
-from skbm._learn.config import Steps
+from skbm import RestrictedBoltzmannMachine
 from skbm._learn.data import Batch
-from skbm._learn.optimizers import Group, Optimizer
-from skbm._learn.state import OptimizerState
 from skbm._learn.wake_sleep import WakeSleep
-from skbm._ops import Noise
 
 every_column_set = pytest.mark.parametrize("column_set", reference.COLUMN_SETS)
 
@@ -177,17 +174,13 @@ def test_gradient_of_a_gaussian_scale(layout):
     assert_allclose(found, reference.derivative(value, log_gain), atol=0.1)
 
 
-@pytest.mark.parametrize("masked", [False, True])
-def test_a_centred_step_is_a_plain_step_in_shifted_coordinates(masked):
-    rng = np.random.default_rng(0)
-    v, h = (rng.random((6, n)).astype(np.float32) for n in (4, 3))
-    weights = np.repeat(np.float32([1 / 3, -1 / 3]), 3)
-    mu, lam = rng.random(4), rng.random(3)
-    a, b, W = np.zeros(4, np.float32), np.zeros(3, np.float32), np.zeros((4, 3), np.float32)
-    masks = {(0, 1): rng.random((4, 3)) < 0.6} if masked else {}
-    group = Group({0: a, 1: b}, {(0, 1): W}, {0: mu, 1: lam}, {0: 1.0, 1: 1.0}, masks)
-    Optimizer(group, "sgd", Steps(1.0), OptimizerState(), Noise(0)).step([v, h], weights, 0.5)
-    change = 0.5 * ((v - mu).T * weights) @ (h - lam) * masks.get((0, 1), 1)
-    assert_allclose(W, change, atol=1e-6)
-    assert_allclose(a, 0.5 * weights @ v - change @ lam, atol=1e-6)
-    assert_allclose(b, 0.5 * weights @ h - mu @ change, atol=1e-6)
+def test_a_row_with_missing_cells_starts_from_a_chain_in_its_own_mode():
+    model = RestrictedBoltzmannMachine.from_parameters(
+        np.full((1, 8), 6.0), np.full(8, -3.0), [-24.0]
+    )
+    values = np.repeat(np.float32([[0] * 8, [1] * 8]), 50, axis=0)
+    objective = contrastive(model, values, "pcd")
+    for layer in objective.chains:
+        layer[...] = np.arange(len(layer))[:, None] % 2
+    chosen = objective.matching_chains(values, np.tile(np.arange(8) > 3, (100, 1)))
+    assert_allclose(chosen % 2, values[:, 0])

@@ -91,3 +91,11 @@ def test_modes_that_chains_cross_only_now_and_then_keep_their_weights(n_columns,
     for seed in range(2):
         samples = RestrictedBoltzmannMachine(12, random_state=seed).fit(X).sample(20_000)
         assert (samples.mean(axis=1) > 0.5).mean() == pytest.approx(is_on.mean(), abs=0.06)
+
+
+def test_reverse_annealing_allows_for_chains_that_reach_another_mode():
+    rng = np.random.default_rng(0)
+    X = (rng.random((1000, 1)) < 0.5) ^ (rng.random((1000, 12)) < 0.1)
+    model = RestrictedBoltzmannMachine(4, n_iter=40, random_state=0).fit(X)
+    estimate = model.log_partition(method="reverse-ais", n_chains=2000, n_steps=200)
+    assert estimate.value == pytest.approx(model.log_partition().value, abs=0.04)

@@ -184,11 +184,11 @@ def _content_keys(table: Table, blocks: list[Any], low: Array, high: Array) -> t
     """
     low, span = np.nan_to_num(low), np.nan_to_num(high - low)
     direction = np.random.default_rng(0).uniform(-1, 1, len(low)) / np.where(span, span, np.inf)
-    hole = low - span * np.e
+    filler = low - span * np.e
     keys = []
     for block in map(table.dense, blocks):
         key = block.astype(np.float64, copy=False) @ direction
         if np.isnan(key).any():
-            key = np.where(np.isnan(block), hole, block) @ direction
+            key = np.where(np.isnan(block), filler, block) @ direction
         keys.append(key)
-    return np.concatenate(keys), 1e-14 * float((abs(hole) + 4 * span) @ abs(direction))
+    return np.concatenate(keys), 1e-14 * float((abs(filler) + 4 * span) @ abs(direction))

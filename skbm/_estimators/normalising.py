@@ -18,9 +18,9 @@ from skbm._ops import Noise
 
 _LOG2_MOST_CELLS = 33
 _TOLERANCE = 0.015
-#: Doubt about log Z, in nats, beyond which models can no longer be ranked by it. Models from
+#: Uncertainty about log Z, in nats, beyond which models can no longer be ranked by it. Models from
 #: short runs differ by more, the more columns they have.
-_DOUBT, _DOUBT_PER_VARIABLE = 0.5, 0.025
+_UNCERTAINTY, _UNCERTAINTY_PER_VARIABLE = 0.5, 0.025
 
 
 def cached_log_partition(cache: dict[str, Any], machine: Machine, *settings: Any) -> LogPartition:
@@ -63,11 +63,12 @@ def _log_partition(
     if n_steps is not None or n_chains is not None:
         return annealer.estimate(n_chains or 128, n_steps or 1000, in_reverse)
     effort = machine.effort if tolerance is None and method == "auto" else np.inf
-    doubt = max(
-        _DOUBT, _DOUBT_PER_VARIABLE * len(machine.network.units[0].starts) * (effort < np.inf)
+    uncertainty = max(
+        _UNCERTAINTY,
+        _UNCERTAINTY_PER_VARIABLE * len(machine.network.units[0].starts) * (effort < np.inf),
     )
-    forward, reverse = annealer.adaptive(tolerance or _TOLERANCE, effort, doubt)
-    if max(2 * forward.stderr, partition.unexplained_gap(forward, reverse)) > doubt:
+    forward, reverse = annealer.adaptive(tolerance or _TOLERANCE, effort, uncertainty)
+    if max(2 * forward.stderr, partition.unexplained_gap(forward, reverse)) > uncertainty:
         warnings.warn(
             f"log Z is uncertain: annealing gives {forward.value:.2f} +/- {forward.stderr:.2f} "
             f"and its reverse {reverse.value:.2f} +/- {reverse.stderr:.2f}, so scores may be "

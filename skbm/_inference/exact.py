@@ -126,11 +126,11 @@ class MissingEnumeration:
 
     @classmethod
     def groups(
-        cls, complete: Enumeration, holes: Array
+        cls, complete: Enumeration, missing: Array
     ) -> list[tuple[Array, "MissingEnumeration"]]:
         """Group rows by their missing cells, which are flagged as (rows, variables)."""
         levels, kinds = np.unique(complete.network.units[0].n_levels, return_inverse=True)
-        counts = holes @ np.eye(len(levels))[kinds]
+        counts = missing @ np.eye(len(levels))[kinds]
         return [
             (rows, cls(complete, levels.repeat(each.astype(int)))) for rows, each in by_row(counts)
         ]

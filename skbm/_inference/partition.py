@@ -17,7 +17,7 @@ _CHAINS_PER_TASK = 128
 #: The least work, in multiplications, that one sweep of a task should be.
 _LEAST_TASK_SWEEP = 8e6
 _FIRST_STEPS, _AMPLE_STEPS = 100, 300
-#: Beyond this doubt about the weight of a typical mode, in nats, annealing cannot weigh them.
+#: Beyond this uncertainty about the weight of a typical mode, in nats, annealing cannot weigh them.
 HOPELESS = 0.4
 #: Work, in multiplications, after which the default effort stops growing.
 _BUDGET, _MOST_STEPS = 5e11, 10_000
@@ -25,7 +25,7 @@ _BUDGET, _MOST_STEPS = 5e11, 10_000
 _FAIR_STEPS, _FAIR_STDERR = 3000, 0.05
 #: Stands for a weight of zero, in nats, while keeping every sum finite.
 _STRAY_PENALTY = 1000.0
-_MOST_DOUBT = 20
+_LOG_FLOOR = 20
 _REVERSE_BURN_INS = 8
 
 
@@ -124,9 +124,9 @@ class Annealer:
         return np.log(chance) - values, np.sqrt(errors**2 + (1 / chance - 1) / counts)
 
     def excess(self, goals: Array, n_steps: int, shares: Array) -> tuple[Array, Array]:
-        """Return how far each mode's log weight exceeds what `shares` asks, and the doubt in that.
+        """Return how far each mode's log weight exceeds what `shares` asks, and its error.
 
-        It is measured against the typical mode, and shrunk toward 0 by its doubt.
+        It is measured against the typical mode, and shrunk toward 0 by its uncertainty.
         """
         (low, low_error), (high, high_error) = (
             self.by_mode(goals, n_steps, reverse) for reverse in (False, True)
@@ -138,10 +138,10 @@ class Annealer:
         order = excess.argsort()
         typical = order[shares[order].cumsum().searchsorted(shares.sum() / 2)]
         excess -= excess[typical]
-        doubt = np.sqrt(variance + variance[typical])
+        uncertainty = np.sqrt(variance + variance[typical])
         # A large error bar is itself too small, as a few chains then carry all the weight.
-        threshold = doubt * np.minimum(1.5 + 3 * doubt, 6)
-        return excess * np.maximum(1 - threshold**2 / (excess**2 + 1e-12), 0), doubt
+        threshold = uncertainty * np.minimum(1.5 + 3 * uncertainty, 6)
+        return excess * np.maximum(1 - threshold**2 / (excess**2 + 1e-12), 0), uncertainty
 
     def _log_estimates(
         self, goals: Array, n_steps: int, reverse: bool, task: int, bar: Bar
@@ -168,13 +168,13 @@ class Annealer:
         return (path.anneal(states, betas[::-1], rng, bar) - log_base)[0], stayed[0]
 
     def adaptive(
-        self, tolerance: float, effort: float, doubt: float
+        self, tolerance: float, effort: float, uncertainty: float
     ) -> tuple[LogPartition, LogPartition]:
         """Lengthen the annealing until it is precise and agrees with its reverse.
 
         Returns the forward and reverse estimates of the last round, whether or not the
         budget allowed that. Past an `effort`, in sweeps of one chain, it goes on only while
-        more than `doubt` nats are in doubt.
+        more than `uncertainty` nats are uncertain.
         """
         cost = sweep_cost(self.modes.network)
         n_chains = 256 if cost < 3e5 and effort > 1e6 else 128
@@ -187,10 +187,10 @@ class Annealer:
                 n_steps >= _FAIR_STEPS and forward.stderr <= _FAIR_STDERR
             )
             is_ample = n_steps + 1 > ample_steps
-            if last or forward.stderr <= (doubt / 2 if is_ample else tolerance):
+            if last or forward.stderr <= (uncertainty / 2 if is_ample else tolerance):
                 reverse = self.estimate(n_chains // 4, n_steps, reverse=True)
                 gap = unexplained_gap(forward, reverse)
-                if n_steps == most_steps or gap <= (doubt if is_ample else tolerance):
+                if n_steps == most_steps or gap <= (uncertainty if is_ample else tolerance):
                     return forward, reverse
             # The variance falls about as 1 / steps; aim a little past the tolerance.
             n_steps = int(n_steps * np.clip(1.5 * (forward.stderr / tolerance) ** 2, 3, 6))
@@ -200,8 +200,8 @@ class Annealer:
 
 def _log_mean(log_values: Array) -> tuple[float, float]:
     """Return the log of a mean and its jackknife error, which soars if one value dominates."""
-    relative = np.exp((log_values - log_values.max()).clip(-_MOST_DOUBT))
-    without_each = np.log((relative.sum() - relative).clip(np.exp(-_MOST_DOUBT)))
+    relative = np.exp((log_values - log_values.max()).clip(-_LOG_FLOOR))
+    without_each = np.log((relative.sum() - relative).clip(np.exp(-_LOG_FLOOR)))
     return float(ops.log_mean_exp(log_values)), float(
         without_each.std() * np.sqrt(len(relative) - 1) + 1e-6
     )

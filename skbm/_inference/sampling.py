@@ -60,8 +60,8 @@ def _shares(annealer: Annealer, expected: Array | None, n_steps: int) -> Array:
     goals = np.arange(n_modes).repeat(max(8, n_chains // n_modes))
     if expected is None:
         return ops.softmax(annealer.by_mode(goals, n_steps, reverse=False)[0])
-    excess, doubt = annealer.excess(goals, n_steps, expected)
-    return ops.softmax(np.log(expected) + excess * (np.median(doubt) < HOPELESS))
+    excess, uncertainty = annealer.excess(goals, n_steps, expected)
+    return ops.softmax(np.log(expected) + excess * (np.median(uncertainty) < HOPELESS))
 
 
 def _run_chains(modes: Modes, starts: Array, pauses: list[int], seed: int, bar: Bar) -> Array:

@@ -46,18 +46,18 @@ def balance_modes(
             return
         goals = np.arange(len(modes)).repeat(max(_LEAST_CHAINS_EACH, _LEAST_CHAINS // len(modes)))
         annealer = Annealer(modes, int(rng.generator.integers(2**31)))
-        excess, doubt = annealer.excess(goals, n_steps, shares)
+        excess, uncertainty = annealer.excess(goals, n_steps, shares)
         # A mode that holds no rows may be as light as it likes.
         excess *= (counts > 1) | (excess > 0)
         _shift_weights(modes.network, spans, modes.means, shares, -excess, rng)
         left, largest = left - 2 * len(goals) * n_steps, abs(excess).max()
-        # The doubt falls about as the root of the steps, and these are all that are left.
-        if np.median(doubt) > HOPELESS * np.sqrt(max(1, left / len(goals) / n_steps / 4)):
+        # The uncertainty falls about as the root of the steps, and these are all that are left.
+        if np.median(uncertainty) > HOPELESS * np.sqrt(max(1, left / len(goals) / n_steps / 4)):
             return
         is_large = largest > _LARGE
         if is_large:
             continue
-        is_settled = np.hypot(excess, doubt)[counts > 1].max(initial=0) < _NEGLIGIBLE
+        is_settled = np.hypot(excess, uncertainty)[counts > 1].max(initial=0) < _NEGLIGIBLE
         if is_settled or (n_steps == _MOST_STEPS and largest < 3 * _NEGLIGIBLE):
             return
         n_steps = min(3 * n_steps, _MOST_STEPS, int(left / len(goals) / 2))

@@ -235,75 +235,79 @@ def resolve(
     batch_size = min(nominal, max(rows.epoch_size, _LEAST_ROWS_TO_WHITEN))
     algorithm = _chosen(options.algorithm, "pcd")
     n_chains = _chosen(options.n_chains, nominal if partial else batch_size)
-    n_gibbs_steps = _chosen(options.n_gibbs_steps, 1 if _serves_features(data) else _GIBBS_STEPS)
+    is_short = _serves_features(data)
+    n_gibbs_steps = _chosen(options.n_gibbs_steps, 1 if is_short else _GIBBS_STEPS)
+    optimizer = _optimizer(options, family, state, data, nominal, n_gibbs_steps)
+    decay = _weight_decay(options, family, state, data)
     n_held_out = min(int(options.validation_fraction * rows.scorable.sum()), _MOST_HELD_OUT)
     stops_early = options.early_stopping and n_held_out >= _LEAST_HELD_OUT and not partial
+    total_variance = float((data.variance(state.means[0]) / data.units.span**2).sum())
+    may_converge = options.n_iter == "auto" and family != "labelled"
     config = TrainConfig(
-        algorithm,
-        _chosen(
-            options.optimizer, _optimizer(options, family, state, data, nominal, n_gibbs_steps)
-        ),
-        Steps(0.0),
-        batch_size,
-        1,
-        ceil(rows.epoch_size / batch_size),
-        float(_chosen(options.weight_decay, _weight_decay(options, family, state, data))),
-        options.l1_penalty,
-        n_held_out if stops_early else 0,
-        batch_size if algorithm == "cd" else n_chains,
-        n_gibbs_steps,
-        options.n_temperatures,
-        options.inference,
-        options.n_mean_field_iter,
-        1 if algorithm == "wake-sleep" else options.n_importance_samples,
-        _sparsity(options, data) if family in ("machine", "labelled") else None,
-        options.term_weights,
-        _oversampling(data),
+        algorithm=algorithm,
+        optimizer=_chosen(options.optimizer, optimizer),
+        steps=Steps(0.0),
+        batch_size=batch_size,
+        n_epochs=1,
+        updates_per_epoch=ceil(rows.epoch_size / batch_size),
+        weight_decay=float(_chosen(options.weight_decay, decay)),
+        l1_penalty=options.l1_penalty,
+        n_held_out=n_held_out if stops_early else 0,
+        n_chains=batch_size if algorithm == "cd" else n_chains,
+        n_gibbs_steps=n_gibbs_steps,
+        n_temperatures=options.n_temperatures,
+        inference=options.inference,
+        n_mean_field_iter=options.n_mean_field_iter,
+        n_importance_samples=1 if algorithm == "wake-sleep" else options.n_importance_samples,
+        sparsity=_sparsity(options, data) if family in ("machine", "labelled") else None,
+        term_weights=options.term_weights,
+        oversampling=_oversampling(data),
         coupling_mask=options.coupling_mask,
+        tolerance=0.004 * total_variance if may_converge else -np.inf,
+        # With one sweep an update, chains that fall into a far mode would otherwise stay there.
+        restart_share=0.2 * (is_short and algorithm == "pcd" and n_gibbs_steps == 1),
         scales_features=scales_features(family, state, data),
-        tolerance=0.004 * float((data.variance(state.means[0]) / data.units.span**2).sum())
-        if options.n_iter == "auto" and family != "labelled"
-        else -np.inf,
     )
     if not partial:
         cost = _update_cost(config, family, state, data) / rows.n_replicas
         config = replace(config, n_epochs=_chosen(options.n_iter, _n_epochs(config, data, cost)))
-    rate = float(_chosen(options.learning_rate, USUAL_RATE * (0.2 if options.retry else 1)))
-    steps = Steps(
-        rate,
-        rate / USUAL_RATE * _usual_step(config, options, family, state, data, pretrained),
-        momentum=0.9 if family == "belief" else 0.0,
-        # Longer runs take smaller steps, so that their noise adds up to no more.
-        ceiling=min(1, sqrt(3000 / config.n_updates))
-        if not partial and family != "belief"
-        else 1.0,
-        drawn_share=1.0 if family == "labelled" else 0.25,
-        trust=(10 if _is_unbounded(state) else 3) * max(1, rate / 2 / USUAL_RATE)
-        if _is_unbounded(state) or len(state.means) == 1
-        else np.inf,
-        stream_share=1 / sqrt(1 + state.progress.n_updates / 1000) if partial else None,
-    )
-    aims_at_likelihood = algorithm != "cd" and options.objective == "generative" and not partial
-    is_risky = (
-        aims_at_likelihood and (config.optimizer == "whitened" or _is_unbounded(state))
-    ) or rate > 1.5 * USUAL_RATE
-    is_short, n_sweeps = _serves_features(data), config.n_updates * n_gibbs_steps * config.n_chains
+    steps = _steps(config, options, family, state, data, pretrained)
     # A chunk says little about the weights of modes, and a move that suits p(row) would upset
     # what a discriminative term has learned.
     balances = not partial and options.objective == "generative"
+    has_bold_steps = config.optimizer == "whitened" or _is_unbounded(state)
+    is_risky = (balances and algorithm != "cd" and has_bold_steps) or steps.rate > 1.5 * USUAL_RATE
+    n_sweeps = config.n_updates * n_gibbs_steps * config.n_chains
     return replace(
         config,
         steps=steps,
         checks_likelihood=is_risky and options.term_weights[1] > 0,
-        # With one sweep an update, chains that fall into a far mode would otherwise stay there.
-        restart_share=0.2 * (is_short and algorithm == "pcd" and n_gibbs_steps == 1),
         balancing_effort=balances * n_sweeps * (0.7 if is_short else 1.0),
         scoring_effort=0.4 * n_sweeps if is_short else np.inf,
     )
 
 
-def _is_fixed_run(options: Options) -> bool:
-    return options.n_iter != "auto" and not options.early_stopping
+def _steps(
+    config: TrainConfig,
+    options: Options,
+    family: Family,
+    state: TrainState,
+    data: TrainingData,
+    pretrained: bool,
+) -> Steps:
+    rate = float(_chosen(options.learning_rate, USUAL_RATE * (0.2 if options.retry else 1)))
+    trust = 10 if _is_unbounded(state) else 3 if len(state.means) == 1 else np.inf
+    # Longer runs take smaller steps, so that their noise adds up to no more.
+    is_capped = not options.partial and family != "belief"
+    return Steps(
+        rate=rate,
+        size=rate / USUAL_RATE * _usual_step(config, options, family, state, data, pretrained),
+        momentum=0.9 if family == "belief" else 0.0,
+        ceiling=min(1, sqrt(3000 / config.n_updates)) if is_capped else 1.0,
+        drawn_share=1.0 if family == "labelled" else 0.25,
+        trust=trust * max(1, rate / 2 / USUAL_RATE),
+        stream_share=1 / sqrt(1 + state.progress.n_updates / 1000) if options.partial else None,
+    )
 
 
 def _serves_features(data: TrainingData) -> bool:
@@ -477,7 +481,7 @@ def resolve_fine_tuning(options: Options, data: TrainingData) -> TrainConfig:
     batch_size = min(128, n_rows)
     per_epoch = ceil(n_rows / batch_size)
     n_epochs = _chosen(options.n_iter, 30)
-    if not _is_fixed_run(options):
+    if options.n_iter == "auto" or options.early_stopping:
         n_epochs = max(n_epochs, ceil(1500 / per_epoch))
     # In a narrow table each column is needed, and no other stands in for it.
     dropout = 0.2 * min(1, max(0, len(data.units.starts) / 25 - 1))

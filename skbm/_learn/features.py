@@ -1,6 +1,6 @@
 """The origin and scale of hidden units, as features.
 
-The likelihood does not care about either, but a penalised classifier does not: the scale sets how much
+The likelihood does not care about either, but a penalised classifier does: the scale sets how much
 it is penalised, and a large offset keeps its solver from converging.
 """
 
