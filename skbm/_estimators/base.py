@@ -365,8 +365,9 @@ class Model(
         Returns
         -------
         H : ndarray of shape (n_samples, n_features_out)
-            In [0, 1] for Bernoulli units. Rectified ones give ``(mean - hidden_location_) *
-            hidden_scale_``, or 0 if that is less. It is float32 if `X` is, else float64.
+            The means, which are in [0, 1] for Bernoulli units. If `hidden_scale_` is not
+            None, as after fitting rectified units, it is ``max(mean - hidden_location_, 0) *
+            hidden_scale_`` instead. It is float32 if `X` is, else float64.
         """
         features = self._transform(self._blocks(X))
         if self.hidden_location_ is not None and self.hidden_scale_ is not None:

@@ -34,7 +34,7 @@ class BoltzmannMachine(Undirected):
     """A Boltzmann machine with couplings within each layer as well as between them.
 
     With no hidden units it is an Ising or Potts model. Gaussian units are never coupled
-    to each other, which keeps Z finite.
+    to each other, nor are rectified ones, which keeps Z finite.
 
     Parameters
     ----------
@@ -44,13 +44,18 @@ class BoltzmannMachine(Undirected):
     {hidden_units}
     lateral : {"both", "visible", "hidden"}, default="both"
         Which layers have couplings within them. With "visible", posteriors are exact.
+        Rectified hidden units get no such couplings, so with ``hidden_units="auto"``,
+        "hidden" selects Bernoulli ones.
     coupling_mask : array-like of bool of shape (n_features, n_features), default=None
         Symmetric. Which pairs of columns may be coupled; by default all.
     algorithm : {"auto", "pcd", "cd", "pt", "exact", "pseudolikelihood"}, default="auto"
         "pcd", "cd" and "pt" estimate model moments by persistent chains, chains started
-        at each batch, or parallel tempering. The last two run L-BFGS for up to `n_iter`
-        iterations, and need no hidden units and complete, discrete rows. "auto" is the
-        first of "exact", "pseudolikelihood" and "pcd" that is possible and cheap.
+        at each batch, or parallel tempering. "exact" and "pseudolikelihood" run L-BFGS for
+        up to `n_iter` iterations, and need no hidden units and complete rows of binary or
+        categorical columns. Where those needs are met, "auto" is "exact" up to the states of
+        16 binary columns, and beyond that "pseudolikelihood", refined by "pcd" unless
+        `l1_penalty` is set. Elsewhere it is "pcd". "exact" has a weak prior by default;
+        ``weight_decay=0`` gives maximum likelihood.
     inference : {"mean-field", "gibbs"}, default="mean-field"
         Where the data moments of complete rows come from. Rows with missing cells always
         use Gibbs sampling.
@@ -67,8 +72,21 @@ class BoltzmannMachine(Undirected):
     visible_couplings_ : ndarray of shape (n_units, n_units)
         Symmetric, and zero within a column.
     hidden_couplings_ : ndarray of shape (n_components, n_components)
-        Symmetric, with a zero diagonal.
+        Symmetric, with a zero diagonal. All zero if the hidden units are rectified.
     {attributes}
+
+    See Also
+    --------
+    RestrictedBoltzmannMachine : One hidden layer, with no couplings within a layer.
+    DeepBoltzmannMachine : A stack of undirected layers.
+
+    References
+    ----------
+    - Ackley, D. H., Hinton, G. E. and Sejnowski, T. J. (1985). A learning algorithm for
+      Boltzmann machines. Cognitive Science, 9(1).
+    - Besag, J. (1975). Statistical analysis of non-lattice data. The Statistician, 24(3).
+    - Tieleman, T. (2008). Training restricted Boltzmann machines using approximations to the
+      likelihood gradient. ICML.
 
     Examples
     --------
@@ -76,7 +94,7 @@ class BoltzmannMachine(Undirected):
 
     >>> from skbm import BoltzmannMachine
     >>> X = [[1, 1], [-1, -1], [1, -1], [-1, 1]]
-    >>> ising = BoltzmannMachine(0).fit(X, sample_weight=[45, 45, 5, 5])
+    >>> ising = BoltzmannMachine(0, weight_decay=0).fit(X, sample_weight=[45, 45, 5, 5])
     >>> ising.visible_couplings_.round(2)
     array([[0. , 1.1],
            [1.1, 0. ]])

@@ -62,10 +62,22 @@ class DeepBoltzmannMachine(Undirected):
     ----------
     coefs_ : list of ndarray
         ``coefs_[l]``, of shape (size of layer l, size of layer l + 1), couples those two.
-        Layer 0 is visible, with one unit for each level of a categorical column.
+        Layer 0 is visible, with one unit for each level of a categorical column and one or
+        two for an ordered one, as in `RestrictedBoltzmannMachine`.
     intercepts_ : list of ndarray
         Biases of each layer.
     {attributes}
+
+    See Also
+    --------
+    RestrictedBoltzmannMachine : One hidden layer, with no couplings within a layer.
+    DeepBeliefNetwork : A restricted machine on top of directed layers.
+
+    References
+    ----------
+    - Salakhutdinov, R. and Hinton, G. E. (2009). Deep Boltzmann machines. AISTATS.
+    - Montavon, G. and Müller, K.-R. (2012). Deep Boltzmann machines and the centering trick.
+      In Neural Networks: Tricks of the Trade, 2nd edition. Springer.
 
     Examples
     --------

@@ -77,6 +77,21 @@ class DeepBeliefNetwork(Generative):
         Recognition biases of all hidden layers but the last.
     {attributes}
 
+    See Also
+    --------
+    RestrictedBoltzmannMachine : One hidden layer, with no couplings within a layer.
+    DeepBoltzmannMachine : A stack of undirected layers.
+    SigmoidBeliefNetwork : A directed model, whose samples are exact.
+    DeepBeliefClassifier : A pretrained stack, fine-tuned on labels.
+
+    References
+    ----------
+    - Hinton, G. E., Osindero, S. and Teh, Y. W. (2006). A fast learning algorithm for deep
+      belief nets. Neural Computation, 18(7).
+    - Salakhutdinov, R. and Murray, I. (2008). On the quantitative analysis of deep belief
+      networks. ICML.
+    - Bornschein, J. and Bengio, Y. (2015). Reweighted wake-sleep. ICLR.
+
     Examples
     --------
     >>> import numpy as np

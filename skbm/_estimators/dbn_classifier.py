@@ -64,6 +64,21 @@ class DeepBeliefClassifier(Classifying):
         Biases of each layer. Those of layer 0 play no part.
     {attributes}
 
+    See Also
+    --------
+    DeepBeliefNetwork : A restricted machine on top of directed layers.
+    RBMClassifier : A restricted machine that also models the class.
+    sklearn.neural_network.MLPClassifier : The same kind of network, without pretraining.
+
+    References
+    ----------
+    - Hinton, G. E., Osindero, S. and Teh, Y. W. (2006). A fast learning algorithm for deep
+      belief nets. Neural Computation, 18(7).
+    - Hinton, G. E. and Salakhutdinov, R. (2006). Reducing the dimensionality of data with
+      neural networks. Science, 313(5786).
+    - Bengio, Y., Lamblin, P., Popovici, D. and Larochelle, H. (2007). Greedy layer-wise
+      training of deep networks. NIPS 19.
+
     Examples
     --------
     >>> from skbm import DeepBeliefClassifier

@@ -96,9 +96,11 @@ class Generative(Model):
     def score_samples(self, X: Data, *, n_draws: int | None = None) -> Array:
         """Return the normalised log-likelihood of each row, in nats.
 
-        Continuous columns contribute a density in their own units, and missing cells are
-        marginalised. An unseen category scores as half as likely as the worst seen one.
-        The result is the same on every call, and does not depend on the other rows.
+        Ordered and Gaussian columns contribute a density in their own units; on a grid, such
+        as the integers, an ordered column's is the mass of a point over the grid's step.
+        Missing cells are marginalised. An unseen category scores as half as likely as the
+        worst seen one. The result is the same on every call, and does not depend on the
+        other rows.
 
         Small models are enumerated exactly. Otherwise a sum over hidden units or missing
         cells that has no closed form is importance-sampled, which gives a lower bound on

@@ -47,6 +47,18 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they are all strings.
 
+    See Also
+    --------
+    RestrictedBoltzmannMachine : One hidden layer, with no couplings within a layer.
+    sklearn.impute.IterativeImputer : Fits one regression for each column.
+    sklearn.impute.KNNImputer : Fills cells from the nearest rows.
+
+    References
+    ----------
+    - Rubin, D. B. (1976). Inference and missing data. Biometrika, 63(3).
+    - Salakhutdinov, R., Mnih, A. and Hinton, G. E. (2007). Restricted Boltzmann machines for
+      collaborative filtering. ICML.
+
     Examples
     --------
     >>> from skbm import BoltzmannImputer

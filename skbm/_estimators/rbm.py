@@ -35,7 +35,8 @@ class RestrictedBoltzmannMachine(Undirected):
     """A Boltzmann machine whose only couplings join visible to hidden units.
 
     The hidden units sum out in closed form, so features are one matrix product and the
-    likelihood is exact up to log Z.
+    likelihood is exact up to log Z. Up to a third of rectified hidden units each follow one
+    visible unit, with fixed weights, so that the features keep the columns themselves.
 
     Parameters
     ----------
@@ -55,6 +56,24 @@ class RestrictedBoltzmannMachine(Undirected):
     ----------
     {layer_attributes}
     {attributes}
+
+    See Also
+    --------
+    BoltzmannMachine : Adds couplings within the layers.
+    DeepBoltzmannMachine : A stack of undirected layers.
+    RBMClassifier : A restricted machine that also models the class.
+    sklearn.neural_network.BernoulliRBM : A restricted machine for values from 0 to 1.
+
+    References
+    ----------
+    - Hinton, G. E. (2002). Training products of experts by minimizing contrastive divergence.
+      Neural Computation, 14(8).
+    - Tieleman, T. (2008). Training restricted Boltzmann machines using approximations to the
+      likelihood gradient. ICML.
+    - Salakhutdinov, R. and Murray, I. (2008). On the quantitative analysis of deep belief
+      networks. ICML.
+    - Su, Q., Liao, X., Li, C., Gan, Z. and Carin, L. (2017). Unsupervised learning with
+      truncated Gaussian graphical models. AAAI.
 
     Examples
     --------

@@ -78,6 +78,16 @@ class RBMClassifier(Classifying, Undirected):
         Biases of the classes.
     {attributes}
 
+    See Also
+    --------
+    RestrictedBoltzmannMachine : One hidden layer, with no couplings within a layer.
+    DeepBeliefClassifier : A pretrained stack, fine-tuned on labels.
+
+    References
+    ----------
+    - Larochelle, H. and Bengio, Y. (2008). Classification using discriminative restricted
+      Boltzmann machines. ICML.
+
     Examples
     --------
     >>> from skbm import RBMClassifier
@@ -85,8 +95,8 @@ class RBMClassifier(Classifying, Undirected):
     >>> model = RBMClassifier(4, random_state=0).fit(X, y)
     >>> model.predict([[1, 1, 0]]).tolist()
     ['left']
-    >>> model.sample(y="right")
-    array([[0., 1., 1.]])
+    >>> model.sample(200, y="right").mean(axis=0).round()
+    array([0., 1., 1.])
     """
 
     _rules: ClassVar = {

@@ -95,7 +95,8 @@ class SigmoidBeliefNetwork(Generative):
     ----------
     coefs_ : list of ndarray
         ``coefs_[l]``, of shape (size of layer l, size of layer l + 1), points down to
-        layer l. Layer 0 is visible, with one unit for each level of a categorical column.
+        layer l. Layer 0 is visible, with one unit for each level of a categorical column
+        and one or two for an ordered one, as in `RestrictedBoltzmannMachine`.
     intercepts_ : list of ndarray
         Biases of each layer.
     recognition_coefs_ : list of ndarray
@@ -105,6 +106,19 @@ class SigmoidBeliefNetwork(Generative):
     autoregressive_coef_ : ndarray of shape (n_units, n_units) or None
         Entry (i, j) is the weight of visible unit j as a parent of i; zero unless j < i.
     {attributes}
+
+    See Also
+    --------
+    RestrictedBoltzmannMachine : One hidden layer, with no couplings within a layer.
+    DeepBeliefNetwork : A restricted machine on top of directed layers.
+
+    References
+    ----------
+    - Neal, R. M. (1992). Connectionist learning of belief networks. Artificial Intelligence,
+      56(1).
+    - Hinton, G. E., Dayan, P., Frey, B. J. and Neal, R. M. (1995). The "wake-sleep" algorithm
+      for unsupervised neural networks. Science, 268(5214).
+    - Bornschein, J. and Bengio, Y. (2015). Reweighted wake-sleep. ICLR.
 
     Examples
     --------
@@ -235,7 +249,7 @@ class SigmoidBeliefNetwork(Generative):
 
         This is ``E_q[-log p(v, h)] - H(q)``, which exceeds ``-log p(v)`` by the divergence
         of q from the posterior. q is the factorial distribution whose means `transform`
-        gives. The expectation is exact with up to 12 hidden units, else sampled.
+        is made from. The expectation is exact with up to 12 hidden units, else sampled.
 
         Parameters
         ----------
