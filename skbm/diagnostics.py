@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import pairwise_distances_argmin_min
 
+from skbm._data.encoding import Encoded, Encoding
 from skbm._estimators.generative import Generative
 from skbm._estimators.parameters import Data, Seed, integer
 from skbm._estimators.undirected import Undirected
@@ -36,14 +37,17 @@ class Mixing(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """Moments of the data and of samples, an entry for each visible unit.
+    """Moments of the data and of samples, in the columns' own units.
+
+    A categorical column has an entry for each level, which is 0 or 1 in a row. A column that
+    had no values in `fit` has none, and any other has one.
 
     Attributes
     ----------
-    data_mean, sample_mean : ndarray of shape (n_units,)
-        Means, with Gaussian columns in their own units and all others as unit values.
-    data_covariance, sample_covariance : ndarray of shape (n_units, n_units)
-        Covariances, likewise.
+    data_mean, sample_mean : ndarray of shape (n_entries,)
+        Means.
+    data_covariance, sample_covariance : ndarray of shape (n_entries, n_entries)
+        Covariances.
     mean_error : float
         Root mean square difference of the means, in standard deviations of the data.
     covariance_error : float
@@ -155,17 +159,14 @@ def compare_moments(
         A named tuple.
     """
     samples = estimator.sample(n_samples, random_state=random_state)
-    encoding = estimator._encoding
-    continuous = encoding.units.continuous
-    scale, location = np.where(continuous, encoding.scale, 1), encoding.location * continuous
+    data, drawn = (_column_values(estimator, rows) for rows in (X, samples))
     means, covariances = [], []
-    for rows in (X, samples):
-        values = _unit_values(estimator, rows) * scale + location
+    for values in (data, drawn):
         present, centred = (~np.isnan(values)).astype(float), _centred(values)
         means.append(np.nansum(values, axis=0) / present.sum(axis=0).clip(1))
         covariances.append(centred.T @ centred / (present.T @ present).clip(1))
     deviation = np.sqrt(covariances[0].diagonal())
-    inverse = 1 / np.where(deviation > 1e-9 * scale, deviation, np.inf)
+    inverse = 1 / np.where(_varies(data), deviation, np.inf)
     mean_error = np.sqrt(np.mean(((means[0] - means[1]) * inverse) ** 2))
     error = np.sqrt(np.mean(((covariances[0] - covariances[1]) * np.outer(inverse, inverse)) ** 2))
     return Moments(
@@ -204,10 +205,15 @@ def memorisation(
         A named tuple.
     """
     samples = estimator.sample(n_samples, random_state=random_state)
-    train, *others = (_unit_values(estimator, rows) for rows in (X_train, samples, X_held_out))
+    train, *others = (_column_values(estimator, rows) for rows in (X_train, samples, X_held_out))
     mean = np.nan_to_num(np.nanmean(train, axis=0))
-    units = estimator._encoding.units
-    scale = np.where(units.continuous, 2 * _centred(train).std(axis=0).clip(1), units.span)
+    # Two deviations of a number count as much as flipping a binary column.
+    encoding = estimator._encoding
+    entries = _entries(encoding)
+    kinds = estimator.visible_units_[encoding.column_of[entries]]
+    is_number = ((kinds == "ordered") | (kinds == "gaussian")) & _varies(train)
+    flips = (encoding.scale * encoding.units.span)[entries]
+    scale = np.where(is_number, 2 * _centred(train).std(axis=0), flips)
     train, *others = (np.nan_to_num(values - mean) / scale for values in (train, *others))
     sampled, held_out = (pairwise_distances_argmin_min(rows, train)[1].round(5) for rows in others)
     ordered = np.sort(held_out)
@@ -218,6 +224,27 @@ def memorisation(
 
 def _unit_values(estimator: Generative, X: Data) -> Array:
     return estimator._blocks(X).collect(lambda block: block.values, shape=estimator._variance.shape)
+
+
+def _entries(encoding: Encoding) -> Array:
+    """Return the first unit of each column, and every unit of a categorical one."""
+    return np.flatnonzero(encoding.is_category | (np.diff(encoding.column_of, prepend=-1) != 0))
+
+
+def _column_values(estimator: Generative, X: Data) -> Array:
+    """Return numbers as they are, not by their bins, and categories as one-hot."""
+    blocks, encoding = estimator._blocks(X), estimator._encoding
+    entries = _entries(encoding)
+
+    def values(block: Encoded) -> Array:
+        cells = block.cells[:, encoding.column_of[entries]]
+        return np.where(encoding.is_category[entries], block.values[:, entries], cells)
+
+    return blocks.collect(values, shape=entries.shape)
+
+
+def _varies(values: Array) -> Array:
+    return np.fmax.reduce(values) > np.fmin.reduce(values)
 
 
 def _centred(values: Array) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from skbm import _ops as ops
+from skbm._data.encoding import Encoding
 from skbm._data.frames import read_table
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.parameters import Data, Seed, integer
@@ -121,6 +122,9 @@ class FilterDisplay(_RowsDisplay):
     ) -> Self:
         """Draw a model's filters, those with the most effect on the training rows first.
 
+        An ordered column may have two units. An image shows the one that rises with the value.
+        A heat map also shows the one that rises toward both ends, as "name, squared".
+
         Parameters
         ----------
         estimator : skbm estimator
@@ -142,7 +146,8 @@ class FilterDisplay(_RowsDisplay):
         if shape is None:
             return cls(rows, names=_unit_names(encoding, names)).plot(ax, **style)
         pixels = np.zeros((len(rows), len(names)))
-        pixels[:, encoding.column_of] = rows
+        shown = ~_is_second_statistic(encoding)
+        pixels[:, encoding.column_of[shown]] = rows[:, shown]
         return cls(pixels, image_shape=shape).plot(ax, **style)
 
 
@@ -275,7 +280,7 @@ class CouplingDisplay(_Display):
     @classmethod
     @shared_docs
     def from_estimator(cls, estimator: Any, *, ax: Any = None, **style: Any) -> Self:
-        """Draw `visible_couplings_`, or `coupling_strengths` if a column is categorical.
+        """Draw `visible_couplings_`, or `coupling_strengths` unless each column is one unit.
 
         Parameters
         ----------
@@ -286,8 +291,8 @@ class CouplingDisplay(_Display):
         check_is_fitted(estimator)
         if not hasattr(estimator, "visible_couplings_"):
             raise TypeError("Only a BoltzmannMachine has couplings between its columns.")
-        names = _column_names(estimator)
-        if estimator._encoding.is_affine:
+        names, encoding = _column_names(estimator), estimator._encoding
+        if np.array_equal(encoding.column_of, range(len(names))) and not encoding.is_category.any():
             return cls(ops.to_host(estimator.visible_couplings_), names=names).plot(ax, **style)
         strengths = estimator.coupling_strengths()
         return cls(strengths, names=names, label="Coupling strength").plot(ax, **style)
@@ -296,7 +301,7 @@ class CouplingDisplay(_Display):
 class MomentDisplay(_Display):
     """The means and covariances of samples against those of the data.
 
-    Means are scaled by each unit's root mean square in the data, and covariances by its
+    Means are scaled by each column's root mean square in the data, and covariances by its
     standard deviation, so that all lie from -1 to 1. A perfect model is on the diagonal.
 
     Parameters
@@ -361,10 +366,21 @@ def _column_names(estimator: Any) -> list[str]:
     return list(map(str, estimator._layout.get("names") or range(estimator.n_features_in_)))
 
 
-def _unit_names(encoding: Any, names: list[str]) -> list[str]:
-    """A unit of a categorical column is named for its level too."""
-    keys = encoding.unit_keys()
-    return [f"{names[key[0]]} = {key[1]}" if len(key) == 2 else names[key[0]] for key in keys]
+def _is_second_statistic(encoding: Encoding) -> Array:
+    return ~encoding.is_category & (np.diff(encoding.column_of, prepend=-1) == 0)
+
+
+def _unit_names(encoding: Encoding, names: list[str]) -> list[str]:
+    """Name each unit for its column, and for its level or statistic if there are several."""
+    return [
+        f"{names[key[0]]} = {key[1]}" if is_level else names[key[0]] + ", squared" * is_second
+        for key, is_level, is_second in zip(
+            encoding.unit_keys(),
+            encoding.is_category.tolist(),
+            _is_second_statistic(encoding).tolist(),
+            strict=True,
+        )
+    ]
 
 
 def _name_ticks(axis: Any, names: Any, **style: Any) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import clustered_bits, tiny, two_modes
+from helpers import clustered_bits, quick, tiny, two_modes
 from numpy.testing import assert_allclose
 
 from skbm import BoltzmannMachine, RestrictedBoltzmannMachine
@@ -42,6 +42,24 @@ def test_moments_match_only_the_true_model(layout):
     assert right.data_mean[4] == pytest.approx(X[:, 2].mean())
     assert max(right.mean_error, right.covariance_error) < 0.07
     assert min(wrong.mean_error, wrong.covariance_error) > 0.15
+
+
+def test_moments_of_numbers_are_in_their_own_units():
+    rng = np.random.default_rng(0)
+    X = np.c_[
+        rng.lognormal(5, 0.5, 500), rng.poisson(3, 500), rng.choice([3, 7], 500), np.full(500, 0.1)
+    ]
+    moments = compare_moments(quick(RestrictedBoltzmannMachine).fit(X), X)
+    assert_allclose(moments.data_mean, X.mean(axis=0))
+    assert_allclose(moments.data_covariance, np.cov(X.T, ddof=0), atol=1e-9)
+    assert max(moments.mean_error, moments.covariance_error) < 0.2
+
+
+def test_a_sample_in_the_same_bins_as_a_training_row_is_no_copy():
+    train, held_out = np.split(np.random.default_rng(0).normal(size=(600, 2)) * [1e-6, 1e6], 2)
+    result = memorisation(quick(RestrictedBoltzmannMachine).fit(train), train, held_out)
+    assert result.copied_share == 0
+    assert 0.35 < result.closer_share < 0.65
 
 
 def test_a_model_that_copies_is_caught():

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from helpers import CLASSIFIERS, DEEP, ESTIMATORS, animals, clustered_bits, quick
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_digits
 
 from skbm import BoltzmannMachine, RestrictedBoltzmannMachine, plot
 
@@ -38,6 +39,19 @@ def test_filters_are_tiled_strongest_first_on_the_given_axes(kind):
     assert_allclose(display.image_.get_array()[:, -6:].ravel(), weakest / abs(weakest).max())
 
 
+@pytest.mark.parametrize(("side", "n_statistics"), [(6, 2), (8, 1)])
+def test_filters_of_grey_images_show_the_unit_that_rises_with_the_pixel(side, n_statistics):
+    images = np.random.default_rng(0).integers(17, size=(200, side * side))
+    model = quick(RestrictedBoltzmannMachine, 1, n_iter=2).fit(images)
+    display = plot.FilterDisplay.from_estimator(model)
+    assert_allclose(display.rows, model.components_[:, ::n_statistics])
+
+
+def test_couplings_of_grey_pixels_keep_their_signs():
+    model = quick(BoltzmannMachine, 0, n_iter=2).fit(load_digits().data[:200])
+    assert_allclose(plot.CouplingDisplay.from_estimator(model).couplings, model.visible_couplings_)
+
+
 def test_samples_are_those_of_the_model():
     model = quick(RestrictedBoltzmannMachine).fit(IMAGES)
     display = plot.SampleDisplay.from_estimator(model, n_samples=16, image_shape=(4, 9))
@@ -50,7 +64,8 @@ def test_a_table_is_drawn_with_the_names_of_its_columns_and_levels():
     frame = animals()
     model = quick(BoltzmannMachine).fit(frame)
     assert tick_texts(plot.SampleDisplay.from_estimator(model)) == list(frame)
-    assert tick_texts(plot.FilterDisplay.from_estimator(model))[2:4] == ["species = hen", "mass"]
+    units = tick_texts(plot.FilterDisplay.from_estimator(model))
+    assert units[2:6] == ["species = hen", "mass", "mass, squared", "days"]
     display = plot.CouplingDisplay.from_estimator(model)
     assert_allclose(display.image_.get_array(), model.coupling_strengths())
 
