@@ -2,8 +2,8 @@
 Inpainting and anomalies
 ========================
 
-A model of whole rows answers two more questions: what belongs in a hole, and which rows do
-not belong at all.
+A model of whole rows answers two more questions: what belongs in a missing cell, and which rows
+do not belong at all.
 """
 
 import matplotlib.pyplot as plt
@@ -22,8 +22,8 @@ rbm = RestrictedBoltzmannMachine(128, n_iter=150, random_state=0).fit(X_train[y_
 # %%
 # NaN marks the cells to fill. ``impute`` gives their mean, or with ``draw=True`` a draw.
 whole = X_test[y_test != 4][:12]
-holed = np.where(np.arange(64) >= 40, np.nan, whole)
-pictures = {"Given": holed, "Filled": rbm.impute(holed), "True": whole}
+masked = np.where(np.arange(64) >= 40, np.nan, whole)
+pictures = {"Given": masked, "Filled": rbm.impute(masked), "True": whole}
 figure, axes = plt.subplots(3, 1, figsize=(8, 3.3), layout="constrained")
 for ax, (title, rows) in zip(axes, pictures.items(), strict=True):
     SampleDisplay(rows, image_shape=(8, 8)).plot(ax, vmin=0, vmax=16)

@@ -2,7 +2,7 @@
 Filling and synthesising a mixed table
 ======================================
 
-Text, numbers and holes go in as they are, and come back in the same form.
+Text, numbers and missing values go in as they are, and come back in the same form.
 """
 
 import matplotlib.pyplot as plt
@@ -14,12 +14,12 @@ from skbm.plot import MomentDisplay
 
 iris = load_iris()
 table = np.column_stack([iris.data.astype(object), iris.target_names[iris.target]])
-holes = np.random.default_rng(0).random(table.shape) < 0.15
-rbm = RestrictedBoltzmannMachine(64, random_state=0).fit(np.where(holes, None, table))
+missing = np.random.default_rng(0).random(table.shape) < 0.15
+rbm = RestrictedBoltzmannMachine(64, random_state=0).fit(np.where(missing, None, table))
 print(rbm.visible_units_)
 
-filled = rbm.impute(np.where(holes, None, table))
-print(f"Species filled in correctly: {(filled == table)[holes[:, 4], 4].mean():.0%}")
+filled = rbm.impute(np.where(missing, None, table))
+print(f"Species filled in correctly: {(filled == table)[missing[:, 4], 4].mean():.0%}")
 
 # %%
 # New rows should share the data's structure.
