@@ -48,7 +48,7 @@ def objective_of(kind, model, batch, algorithm, **settings):
         variance=lambda _: model._variance,
         spans=model._encoding.units.span,
     )
-    n_chains = len(batch) if algorithm == "cd" else 1000
+    n_chains = len(batch) if algorithm == "cd" else 1250
     usual = {"n_chains": n_chains, "n_gibbs_steps": 2, "n_temperatures": 3, "n_mean_field_iter": 50}
     config = TrainConfig(algorithm, "sgd", Steps(1.0), len(batch), 1, 1, 0.0, **usual | settings)
     return kind(state, data, config)

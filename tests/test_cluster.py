@@ -81,7 +81,7 @@ def test_every_block_counts_toward_the_column_types_and_the_checks(client):
     X = np.tile(SORTED, 70).astype(float)
     X[1234, 2] = 5
     model = quick(RestrictedBoltzmannMachine, n_iter=1).fit(da.from_array(X, chunks=500))
-    assert model.visible_units_[2] == "gaussian"
+    assert model.visible_units_[2] == "ordered"
     X[1234, 2] = np.inf
     with pytest.raises(ValueError, match="Column 2 contains infinity"):
         model.fit(da.from_array(X, chunks=500))

@@ -42,7 +42,6 @@ def test_estimator_checks(estimator, check):
 @estimator_checks.parametrize_with_checks(
     [estimator() for estimator in (*ESTIMATORS, *DEEP, *CLASSIFIERS, BoltzmannImputer)]
 )
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_estimator_checks_with_every_default(estimator, check):
     check(estimator)

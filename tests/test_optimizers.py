@@ -65,6 +65,15 @@ def test_penalties_shrink_couplings_and_stop_at_zero(l2, l1, expected):
     assert_allclose(W[0], expected, atol=1e-6)
 
 
+def test_lateral_couplings_stay_symmetric_under_an_uneven_gradient():
+    J = np.zeros((4, 4), np.float32)
+    masks = {(0, 0): 1 - np.eye(4, dtype=np.float32)}
+    group = Group({0: np.zeros(4, np.float32)}, {(0, 0): J}, {0: np.zeros(4)}, {0: 1.0}, masks)
+    optimizer = Optimizer(group, "whitened", Steps(1.0), OptimizerState(), Noise(0))
+    J += optimizer._direction((0, 0), np.triu(np.ones((4, 4), np.float32)))
+    assert_allclose(J, 0.25 * masks[0, 0])
+
+
 def test_a_step_beyond_the_trusted_size_is_cut_to_it():
     v, h, weights = batch()
     steps = [np.zeros((4, 3), np.float32) for _ in range(3)]

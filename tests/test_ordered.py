@@ -212,3 +212,16 @@ def test_unbounded_hidden_units_are_refused_beside_gaussian_columns():
     with pytest.raises(ValueError, match="Z could be infinite"):
         RBM(visible_units="gaussian", hidden_units="rectified").fit(correlated(50, 0))
     assert quick(RBM, visible_units="gaussian").fit(correlated(50, 0)).hidden_units_ == "bernoulli"
+
+
+def test_the_strength_of_a_pair_counts_both_statistics():
+    model = BoltzmannMachine(0, n_iter=1, random_state=0).fit(correlated(100, 0)[:, :2])
+    model.visible_couplings_ = np.kron(1 - np.eye(2), np.ones((2, 2)))
+    assert_allclose(model.coupling_strengths(), 4 * (1 - np.eye(2)))
+
+
+def test_the_density_of_a_rectified_unit_integrates_to_one():
+    units, field = Rectified(1), np.array([0.7])
+    log_z = units.log_normalizer(field)[0]
+    total = integrate.quad(lambda h: np.exp(0.7 * h + units.log_base(h) - log_z), 0, 40)[0]
+    assert total == pytest.approx(1, abs=1e-4)

@@ -8,6 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skbm import RestrictedBoltzmannMachine
 from skbm._inference import partition
+from skbm._inference.modes import Modes
+from skbm._ops import Noise
 
 BITS = load_digits().data > 7
 
@@ -93,9 +95,14 @@ def test_modes_that_chains_cross_only_now_and_then_keep_their_weights(n_columns,
         assert (samples.mean(axis=1) > 0.5).mean() == pytest.approx(is_on.mean(), abs=0.06)
 
 
-def test_reverse_annealing_allows_for_chains_that_reach_another_mode():
-    rng = np.random.default_rng(0)
-    X = (rng.random((1000, 1)) < 0.5) ^ (rng.random((1000, 12)) < 0.1)
-    model = RestrictedBoltzmannMachine(4, n_iter=40, random_state=0).fit(X)
-    estimate = model.log_partition(method="reverse-ais", n_chains=2000, n_steps=200)
-    assert estimate.value == pytest.approx(model.log_partition().value, abs=0.04)
+@pytest.mark.parametrize("reverse", [False, True])
+def test_annealing_allows_for_chains_that_reach_another_mode(reverse, monkeypatch):
+    # Two clusters that are never merged, although chains cross between them freely.
+    monkeypatch.setattr("skbm._inference.modes.MOST_CLUSTERS", 2)
+    (truth, model), rng = tiny("rbm", "bernoulli"), Noise(0)
+    network = model._networks()[0]
+    starts = [rng.generator.integers(2, size=(3000, units.width)) for units in network.units]
+    modes = Modes.find(network, starts, np.full((1, 4), np.nan), rng, most_leak=np.inf)
+    assert len(modes) == 2
+    estimate = partition.Annealer(modes, 0).estimate(20_000, 200, reverse)
+    assert estimate.value == pytest.approx(truth.log_z(), abs=0.1)

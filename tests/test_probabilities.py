@@ -5,6 +5,7 @@ import pytest
 import reference
 from helpers import DIRECTED, UNDIRECTED, estimator_of, tiny
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
 pytestmark = pytest.mark.parametrize("column_set", reference.COLUMN_SETS)
 every_layout = pytest.mark.parametrize("layout", UNDIRECTED + DIRECTED)
@@ -137,6 +138,18 @@ def test_mean_field_never_lowers_its_bound(column_set, directed, seed):
     assert (bounds[0] > truth.bound(rows, np.full((len(rows), 6), 0.5))).all()
     assert np.diff(bounds, axis=0).min() > -1e-9
     assert (bounds[-1] <= truth.log_prob(rows) + 1e-9).all()
+
+
+def test_mean_field_runs_until_every_row_has_settled(column_set):
+    truth = reference.Machine.random(reference.COLUMN_SETS[column_set], 6, True, 0, size=1)
+    truth.J *= 3
+    model, rows = estimator_of(truth, n_mean_field_iter=500), some_rows(truth)
+    means = model.transform(rows)
+    assert_allclose(
+        means,
+        expit(reference.to_units(rows, truth.columns) @ truth.W + truth.b + means @ truth.J),
+        atol=2e-4,
+    )
 
 
 def test_sampled_mean_field_nears_the_exact_one(column_set, request):

@@ -27,7 +27,11 @@ def rbm(**params):
 
 @cache
 def fitted_with_holes(estimator):
-    params = {} if estimator is SigmoidBeliefNetwork else {"n_components": 64, "n_iter": 200}
+    params = (
+        {"n_iter": 800}
+        if estimator is SigmoidBeliefNetwork
+        else {"n_components": 64, "n_iter": 200}
+    )
     return estimator(random_state=0, **params).fit(with_holes(animals()))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from math import ceil
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -101,7 +102,7 @@ def cluster_rows(client: "Client", X: "da.Array", sample_weight: ArrayLike | Non
     if not n_weighted:
         raise ValueError("X has no rows, or sample_weight is zero for every row.")
     blocks = map(dask.delayed, zip(X.to_delayed().ravel(), weights.to_delayed(), strict=True))
-    futures = client.compute(_mixed(list(blocks), total / n_weighted))
+    futures = client.compute(_mixed(list(blocks), total / n_weighted, count()))
     sizes = _on_each(client, lambda block: len(block[1]), futures)
     futures, n_rows = [futures[at] for at in np.flatnonzero(sizes)], sum(sizes)
     n_sampled = max(_LEAST_SAMPLE, min(n_rows // 4, _SAMPLE_ROWS, _SAMPLE_CELLS // X.shape[1]))
@@ -151,7 +152,9 @@ def _joined(parts: Iterable[Block]) -> Block:
     return stacked, np.concatenate(weights)
 
 
-def _mixed(blocks: Sequence["Delayed"], mean_weight: float) -> list["Delayed"]:
+def _mixed(
+    blocks: Sequence["Delayed"], mean_weight: float, seeds: Iterator[int]
+) -> list["Delayed"]:
     """Return blocks that each hold an equal part of every one of these.
 
     A replica trains on one block at a time, so each must stand for all the rows.
@@ -162,12 +165,16 @@ def _mixed(blocks: Sequence["Delayed"], mean_weight: float) -> list["Delayed"]:
     n_hands, groups = ceil(len(blocks) / n_groups), []
     deal = dask.delayed(_deal, nout=n_hands)
     for first in range(n_groups):
-        members = enumerate(blocks[first::n_groups], first * n_hands)
-        hands = [deal(block, mean_weight, n_hands, seed) for seed, block in members]
-        groups.append([dask.delayed(_shuffled)(parts) for parts in zip(*hands, strict=True)])
+        hands = [
+            deal(block, mean_weight, n_hands, next(seeds)) for block in blocks[first::n_groups]
+        ]
+        dealt = zip(*hands, strict=True)
+        groups.append([dask.delayed(_shuffled)(parts, next(seeds)) for parts in dealt])
     if n_groups == 1:
         return groups[0]
-    return [block for peers in zip(*groups, strict=True) for block in _mixed(peers, mean_weight)]
+    return [
+        block for peers in zip(*groups, strict=True) for block in _mixed(peers, mean_weight, seeds)
+    ]
 
 
 def _deal(block: tuple[Any, Array], mean_weight: float, n_hands: int, seed: int) -> list[Block]:
@@ -186,9 +193,9 @@ def _deal(block: tuple[Any, Array], mean_weight: float, n_hands: int, seed: int)
     return [(values[hand], weights[hand]) for hand in hands]
 
 
-def _shuffled(parts: Iterable[Block]) -> Block:
+def _shuffled(parts: Iterable[Block], seed: int) -> Block:
     values, weights = _joined(parts)
-    order = np.random.default_rng(0).permutation(len(weights))
+    order = np.random.default_rng(seed).permutation(len(weights))
     return values[order], weights[order]
 
 

@@ -227,7 +227,7 @@ class BoltzmannMachine(Undirected):
         units = encoding.units
         spans = np.broadcast_to(units.span, units.width)
         strengths = fully_visible.coupling_strengths(
-            ops.to_host(self.visible_couplings_), units.variables, spans
+            ops.to_host(self.visible_couplings_), units.variables, spans, encoding.is_category
         )
         if corrected and strengths.any():
             totals, n = strengths.sum(axis=0), len(strengths)

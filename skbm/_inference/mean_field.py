@@ -23,11 +23,12 @@ def mean_field(
     missing = np.isnan(visible)
     has_missing = missing.any()
     if has_missing:
-        visible = np.where(missing, start[0].astype(visible.dtype), visible)
+        visible = np.where(missing, ops.put(start[0]).astype(visible.dtype), visible)
     elif n_iter:
         network = network.given(visible)
     states = [visible] + [
-        np.tile(ops.put(means).astype(visible.dtype), (len(visible), 1)) for means in start[1:]
+        ops.put(means).astype(visible.dtype) + ops.zeros((len(visible), 1), visible.dtype)
+        for means in start[1:]
     ]
     # Hidden layers go first: they have seen the data before the missing cells listen to them.
     free = network.free(None) | ({0: missing} if has_missing else {})

@@ -41,6 +41,16 @@ class Mixture(NamedTuple):
         ]
         return cls(counts[:, 0] / counts.sum(), [mean.astype(np.float32) for mean in means])
 
+    def likeliest_means(self, units: Units, visible: Array) -> States:
+        """Return the means of the component that best explains each row's observed cells."""
+        missing = np.isnan(visible)
+        field = units.field_for(self.means[0].astype(np.float64) * (1 - 2e-6) + 1e-6)
+        log_odds = (
+            np.where(missing, 0, visible) @ field.T - ~missing @ units.log_normalizer(field).T
+        )
+        best = (log_odds + np.log(self.shares)).argmax(axis=1)
+        return [mean[best] for mean in self.means]
+
     def draw(self, network: Network, n_states: int, rng: Noise) -> tuple[States, Array]:
         """Return about `n_states` states, some from every component, and the weight of each."""
         components = allot(self.shares, n_states, least=2)

@@ -88,7 +88,7 @@ class Machine:
         """
         network = self.network
         if network.summable() != list(network.layers[1:]):
-            return mean_field(network, visible, self.means, self.n_mean_field_iter)[1:]
+            return self._mean_field(visible)[1:]
         if len(network.units) == 1:
             return []
         field = ops.matmul(visible, network.couplings[0, 1])
@@ -100,8 +100,22 @@ class Machine:
             for rows, particles in self._enumerated(visible[incomplete], plans):
                 means[incomplete[rows]] = particles.mean(1)
             rows = incomplete[too_large]
-            means[rows] = mean_field(network, visible[rows], self.means, self.n_mean_field_iter)[1]
+            means[rows] = self._mean_field(visible[rows])[1]
         return [means]
+
+    def _mean_field(self, visible: Array) -> States:
+        return mean_field(self.network, visible, self._start(visible), self.n_mean_field_iter)
+
+    def _start(self, visible: Array) -> States:
+        """Return where mean field begins.
+
+        From the overall means, visible couplings draw an incomplete row into the largest mode.
+        """
+        incomplete = np.asarray(np.isnan(visible).any(axis=1, keepdims=True))
+        if self.mixture is None or (0, 0) not in self.network.couplings or not incomplete.any():
+            return self.means
+        near = self.mixture.likeliest_means(self.network.units[0], np.asarray(visible))
+        return [np.where(incomplete, *pair) for pair in zip(near, self.means, strict=True)]
 
     def rough_means(self, visible: Array) -> States:
         """Return hidden means quickly, for use during training."""
@@ -192,7 +206,7 @@ class Machine:
     def _annealed(self, visible: Array, n_draws: int, rng: Noise) -> Particles:
         """Importance-sample each row's posterior, annealing from its mean field."""
         network, missing = self.network, np.isnan(visible)[:, None]
-        posterior = mean_field(network, visible, self.means, self.n_mean_field_iter)
+        posterior = self._mean_field(visible)
         # Mean field finds one mode. The less of a row is seen, the broader the start.
         breadth = missing.mean(axis=-1, keepdims=True).clip(0.02)
         means = [
@@ -240,7 +254,7 @@ class Machine:
         free = network.free(None) | ({0: missing} if missing.any() else {})
         one_sweep_is_exact = list(free) == network.summable()
         n_iter = 0 if one_sweep_is_exact else self.n_mean_field_iter
-        states = mean_field(network, visible.copy(), self.means, n_iter)
+        states = mean_field(network, visible.copy(), self._start(visible), n_iter)
         for _ in range(max(1, n_iter)):
             sweep(network, states, free, rng)
         return states

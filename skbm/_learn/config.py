@@ -306,7 +306,8 @@ def _steps(
         ceiling=min(1, sqrt(3000 / config.n_updates)) if is_capped else 1.0,
         drawn_share=1.0 if family == "labelled" else 0.25,
         trust=trust * max(1, rate / 2 / USUAL_RATE),
-        stream_share=1 / sqrt(1 + state.progress.n_updates / 1000) if options.partial else None,
+        # A stream never cools down, and at the full step its samples would swing.
+        stream_share=0.5 / sqrt(1 + state.progress.n_updates / 1000) if options.partial else None,
     )
 
 

@@ -155,13 +155,15 @@ def maximise(
     return bool(result.status != 1)
 
 
-def coupling_strengths(couplings: Array, variables: Array, spans: Array) -> Array:
+def coupling_strengths(
+    couplings: Array, variables: Array, spans: Array, is_category: Array
+) -> Array:
     """Return the Frobenius norm of each pair of variables' block, in the zero-sum gauge.
 
-    A lone unit counts as two levels `spans` apart, so no coding changes the result.
+    A unit that is no category's counts as two levels `spans` apart, so that coding has no effect.
     """
     starts, sizes = np.flatnonzero(np.diff(variables, prepend=-1)), np.bincount(variables)
-    lone = (sizes[variables] == 1)[:, None]
+    lone = ~is_category[:, None]
     for _ in range(2):
         means = (np.add.reduceat(couplings, starts) / sizes[:, None])[variables]
         couplings = np.where(lone, couplings * spans[:, None] / np.sqrt(2), couplings - means).T

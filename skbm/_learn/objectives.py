@@ -241,6 +241,11 @@ class Contrastive(Objective):
         state, progress = self.state, self.state.progress
         machine = rough_machine(state, self.data)
         rows = self.data.typical(min(_MIXTURE_ROWS, self.data.rows.epoch_size))
+        missing = np.isnan(rows)
+        if missing.any():
+            # Mean field would draw the rows of small modes into the largest.
+            matches = self.matching_chains(ops.put(rows), ops.put(missing))
+            rows = np.where(missing, np.asarray(self.chains[0][matches]), rows)
         states = machine.posterior_states(rows, self.rng)
         if self.config.partial:
             # The chains remember the chunks that came before.
