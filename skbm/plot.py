@@ -373,7 +373,7 @@ def _is_second_statistic(encoding: Encoding) -> Array:
 def _unit_names(encoding: Encoding, names: list[str]) -> list[str]:
     """Name each unit for its column, and for its level or statistic if there are several."""
     return [
-        f"{names[key[0]]} = {key[1]}" if is_level else names[key[0]] + ", squared" * is_second
+        f"{names[key[0]]} = {key[-1]}" if is_level else names[key[0]] + ", squared" * is_second
         for key, is_level, is_second in zip(
             encoding.unit_keys(),
             encoding.is_category.tolist(),

@@ -156,9 +156,9 @@ class Encoding:
                 columns[at] = columns[at]._replace(marginal=marginal.with_weights(weights))
         return Encoding(columns)
 
-    def unit_keys(self) -> list[tuple[Hashable, ...]]:
+    def unit_keys(self) -> list[tuple[int, *tuple[Hashable, ...]]]:
         """Name each unit by what it means, so that two encodings can be matched up."""
-        keys: list[tuple[Hashable, ...]] = []
+        keys: list[tuple[int, *tuple[Hashable, ...]]] = []
         for at in dict.fromkeys(self.column_of.tolist()):
             column = self.columns[at]
             if column.kind == "categorical":

@@ -78,9 +78,9 @@ def given_encoding(
     ):
         levels = None if categories is None else categories[at]
         if levels is not None:
-            levels = range(int(levels)) if isinstance(levels, Integral) else levels
-            levels = [str(level) if isinstance(level, str) else float(level) for level in levels]
-            columns.append(with_levels(Column("categorical"), levels))
+            listed: Any = range(int(levels)) if isinstance(levels, Integral) else levels
+            listed = [str(level) if isinstance(level, str) else float(level) for level in listed]
+            columns.append(with_levels(Column("categorical"), listed))
         elif kind == "categorical":
             raise ValueError(f"Column {at} is categorical, so `categories` must give its levels.")
         elif kind == "ordered":

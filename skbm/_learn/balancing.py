@@ -20,8 +20,8 @@ _LEAST_CHAINS_EACH, _LEAST_CHAINS = 8, 128
 _FIRST_STEPS, _MOST_STEPS = 20, 400
 #: The sweeps of one chain that a survey of the modes takes.
 _SURVEY_EFFORT = 15_000
-#: A shorter run has not had the time to form modes.
-_LEAST_EFFORT = 5000
+#: A shorter run has hardly formed modes, and would spend most of its time on the survey.
+_LEAST_EFFORT = 3 * _SURVEY_EFFORT
 _MOST_ROUNDS = 12
 #: Errors in a mode's log weight, in nats: one that does not matter, and one whose correction may
 #: move the modes themselves.

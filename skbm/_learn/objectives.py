@@ -22,7 +22,7 @@ from skbm._ops import Array, Noise
 from skbm.units import Evidence
 
 _CLAMPED_SWEEPS = 5
-_MIXTURE_ROWS = 2000
+_MIXTURE_ROWS = 400, 2000
 _MEAN_FIELD_TOLERANCE = 0.02
 
 
@@ -240,7 +240,9 @@ class Contrastive(Objective):
     def finish(self) -> None:
         state, progress = self.state, self.state.progress
         machine = rough_machine(state, self.data)
-        rows = self.data.typical(min(_MIXTURE_ROWS, self.data.rows.epoch_size))
+        # In proportion to the run, so that a brief one stays brief.
+        n_rows = np.clip(self.config.n_updates * self.config.batch_size // 50, *_MIXTURE_ROWS)
+        rows = self.data.typical(min(int(n_rows), self.data.rows.epoch_size))
         missing = np.isnan(rows)
         if missing.any():
             # Mean field would draw the rows of small modes into the largest.
