@@ -226,7 +226,7 @@ class DeviceArray(NDArrayOperatorsMixin):
     def fill(self, value: float) -> None:
         self[...] = value
 
-    def dot(self, other: ArrayLike, out: Out = None) -> Any:
+    def dot(self, other: Any, out: Out = None) -> Any:
         return np.matmul(self, other, out)
 
     def clip(
