@@ -33,7 +33,7 @@ class Mixture(NamedTuple):
         )
         labels = k_means(points, int(np.clip(n_rows // _ROWS_EACH, 1, MOST_CLUSTERS)), rng)[1]
         members = np.eye(labels.max() + 1, dtype=np.float32)[labels].T
-        members = members[members.sum(axis=1) >= min(_LEAST_ROWS, np.bincount(labels).max())]
+        members = members[members.sum(axis=1) >= min(_LEAST_ROWS, int(np.bincount(labels).max()))]
         counts = members.sum(axis=1, keepdims=True)
         means = [
             units.smoothed(members @ state / counts, counts)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from math import ceil, sqrt
-from typing import Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -64,14 +64,15 @@ class Options:
     def of(cls, parameters: Mapping[str, object], **call: bool) -> "Options":
         # Plain numbers, as a small NumPy integer would overflow and a float64 would spread.
         known = {field.name for field in fields(cls)}
-        given = {
+        given: dict[str, Any] = {
             name: value.item() if isinstance(value, np.generic) else value
             for name, value in parameters.items()
             if name in known
         }
-        sizes = np.atleast_1d(given.get("n_components", ()))  # type: ignore[arg-type]
+        sizes = np.atleast_1d(given.get("n_components", ()))
         given["n_components"] = tuple(int(size) for size in sizes if size)
-        return cls(**given, **call)  # type: ignore[arg-type]
+        given.update(call)
+        return cls(**given)
 
     @property
     def term_weights(self) -> tuple[float, float]:

@@ -14,7 +14,7 @@ _NEWTON_STEPS, _RIDGE = 12, 1e-9
 
 
 class Ordered(Units):
-    """Variables with p(bin k) proportional to ``exp(base_k + field . statistics_k)``.
+    """Variables with p(bin k) proportional to ``exp(base_k + field @ statistics_k)``.
 
     Each variable has one unit for each statistic, and its state is the statistics of its bin.
     The base is the log of the bin's frequency plus a learned `log_weights`, so the marginal can
