@@ -144,8 +144,18 @@ def test_every_fit_gives_callbacks_its_labels_and_weights(model):
     seen, weights = [], np.arange(len(X)) % 3
 
     class Listener(StopAfter, base):
+        # scikit-learn 1.9 passes the weights as metadata, and 1.10 as a keyword, if asked to.
         def on_fit_task_end(self, estimator, context, *, y=None, metadata=None):
             seen.append((context.task_name, y, metadata["sample_weight"]))
+
+        def with_keyword(self, estimator, context, *, y=None, sample_weight=None):
+            seen.append((context.task_name, y, sample_weight))
+
+        if hasattr(base, "_accept_sample_weight"):
+            on_fit_task_end = with_keyword
+
+        def _accept_sample_weight(self, hook_name):
+            return hook_name == "on_fit_task_end"
 
     clone(model).set_callbacks(Listener(0)).fit(X, y, sample_weight=weights)
     assert seen[-1][0] == "fit"

@@ -8,7 +8,7 @@ and since modes differ in many units, a tiny move of the parameters sets them ri
 import numpy as np
 
 from skbm._inference.modes import MOST_LEAK
-from skbm._inference.partition import HOPELESS, Annealer
+from skbm._inference.partition import HOPELESS, Annealer, sweep_cost
 from skbm._inference.undirected import Machine
 from skbm._learn.config import Steps
 from skbm._learn.optimizers import Group, Optimizer
@@ -20,8 +20,10 @@ _LEAST_CHAINS_EACH, _LEAST_CHAINS = 8, 128
 _FIRST_STEPS, _MOST_STEPS = 20, 400
 #: The sweeps of one chain that a survey of the modes takes.
 _SURVEY_EFFORT = 15_000
-#: A shorter run has hardly formed modes, and would spend most of its time on the survey.
-_LEAST_EFFORT = 3 * _SURVEY_EFFORT
+#: A shorter run has not had the time to form modes.
+_LEAST_EFFORT = 5000
+#: A survey of more multiplications than this is made only after a run several times as long.
+_CHEAP_SURVEY = 3e9
 _MOST_ROUNDS = 12
 #: Errors in a mode's log weight, in nats: one that does not matter, and one whose correction may
 #: move the modes themselves.
@@ -37,7 +39,9 @@ def balance_modes(
     `effort`, in sweeps of one chain, unless a large and certain correction needs checking.
     """
     n_steps, is_large, left = _FIRST_STEPS, True, effort
-    for _ in range(_MOST_ROUNDS if effort >= _LEAST_EFFORT else 0):
+    is_cheap = _SURVEY_EFFORT * sweep_cost(machine.network) < _CHEAP_SURVEY
+    least_effort = _LEAST_EFFORT if is_cheap else 3 * _SURVEY_EFFORT
+    for _ in range(_MOST_ROUNDS if effort >= least_effort else 0):
         if is_large:
             modes, left = machine.modes(None, rng, MOST_LEAK)[0], left - _SURVEY_EFFORT
             counts = np.bincount(np.asarray(modes.locate(data)), minlength=len(modes))
