@@ -93,6 +93,10 @@ class Steps(NamedTuple):
     ceiling: float = 1.0
     #: Whitened steps are clipped once the deviation of their noise exceeds this.
     noise_limit: float = 18.0
+    #: Whitening keeps at least this times the root of the share of a step that it would keep.
+    #: Full damping all but freezes the directions that tell clusters apart. On wide data their
+    #: variance is so large that any less grows modes far from the data.
+    least_kept: float = 0.5
     #: Shares of the step for biases under whitening, for lateral couplings, which freeze chains
     #: readily, and for hidden layers that enter the gradient by noisy draws.
     bias_share: float = 0.5
@@ -305,6 +309,7 @@ def _steps(
         size=rate / USUAL_RATE * _usual_step(config, options, family, state, data, pretrained),
         momentum=0.9 if family == "belief" else 0.0,
         ceiling=min(1, sqrt(3000 / config.n_updates)) if is_capped else 1.0,
+        least_kept=0.5 if data.units.width < 200 else 0.0,
         drawn_share=1.0 if family == "labelled" else 0.25,
         trust=trust * max(1, rate / 2 / USUAL_RATE),
         # A stream never cools down, and at the full step its samples would swing.

@@ -11,7 +11,7 @@ from skbm._model.network import Pair
 from skbm._ops import Array, Noise
 
 _RANK = 32
-_FLOOR, _LEAST_KEPT = 0.25, 0.5
+_FLOOR = 0.25
 _ADAM_MEMORY, _ADAM_EPSILON = 0.99, 1e-5
 
 
@@ -214,8 +214,7 @@ class Optimizer:
         self._state.sketches[at] = sketch
         floor = max(_FLOOR, variances[0]) if len(variances) == _RANK else _FLOOR
         kept = floor / (variances + floor)
-        # Damping both sides in full would all but freeze the directions that tell clusters apart.
-        kept = np.maximum(kept, _LEAST_KEPT * np.sqrt(kept))
+        kept = np.maximum(kept, self._steps.least_kept * np.sqrt(kept))
         damping = np.ascontiguousarray((basis * (1 - kept)).T)
         self._low_rank[at] = ops.put((basis, damping))
 
