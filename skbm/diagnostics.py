@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.metrics import pairwise_distances_argmin_min
 
 from skbm._data.encoding import Encoded, Encoding
-from skbm._estimators.generative import Generative
+from skbm._estimators.completing import Completing
 from skbm._estimators.parameters import Data, Seed, integer
 from skbm._estimators.undirected import Undirected
 from skbm._model.sweep import sweep
@@ -138,7 +138,7 @@ def chain_mixing(
 
 
 def compare_moments(
-    estimator: Generative, X: Data, *, n_samples: int = 1000, random_state: Seed = None
+    estimator: Completing, X: Data, *, n_samples: int = 1000, random_state: Seed = None
 ) -> Moments:
     """Compare the means and covariances of fresh samples with those of `X`.
 
@@ -175,7 +175,7 @@ def compare_moments(
 
 
 def memorisation(
-    estimator: Generative,
+    estimator: Completing,
     X_train: Data,
     X_held_out: Data,
     *,
@@ -222,7 +222,7 @@ def memorisation(
     return Memorisation(sampled, held_out, float(closer_share), float((sampled == 0).mean()))
 
 
-def _unit_values(estimator: Generative, X: Data) -> Array:
+def _unit_values(estimator: Undirected, X: Data) -> Array:
     return estimator._blocks(X).collect(lambda block: block.values, shape=estimator._variance.shape)
 
 
@@ -231,7 +231,7 @@ def _entries(encoding: Encoding) -> Array:
     return np.flatnonzero(encoding.is_category | (np.diff(encoding.column_of, prepend=-1) != 0))
 
 
-def _column_values(estimator: Generative, X: Data) -> Array:
+def _column_values(estimator: Completing, X: Data) -> Array:
     """Return numbers as they are, not by their bins, and categories as one-hot."""
     blocks, encoding = estimator._blocks(X), estimator._encoding
     entries = _entries(encoding)

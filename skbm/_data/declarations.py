@@ -1,6 +1,6 @@
 """Read the `visible_units` parameter."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -26,7 +26,10 @@ def declared_kinds(visible_units: object, table: Table) -> tuple[list[Kind], dic
         kinds = ["auto"] * n_columns
         for key, kind in visible_units.items():
             is_block = isinstance(key, tuple | range)
-            members = [_position(name, table) for name in (key if is_block else [key])]
+            members = [
+                position(name, table.names, n_columns, "visible_units")
+                for name in (key if is_block else [key])
+            ]
             if is_block and kind == "categorical":
                 groups |= dict.fromkeys(members, min(members))
             for member in members:
@@ -48,9 +51,10 @@ def declared_kinds(visible_units: object, table: Table) -> tuple[list[Kind], dic
     return [kind if isinstance(kind, type) else str(kind) for kind in kinds], groups
 
 
-def _position(name: object, table: Table) -> int:
-    if table.names is not None and name in table.names:
-        return table.names.index(name)
-    if isinstance(name, Integral) and 0 <= int(name) < table.values.shape[1]:
+def position(name: object, names: list[Hashable] | None, n_columns: int, parameter: str) -> int:
+    """Return the position of a column that a `parameter` gives by name or by position."""
+    if names is not None and name in names:
+        return names.index(name)
+    if isinstance(name, Integral) and 0 <= int(name) < n_columns:
         return int(name)
-    raise ValueError(f"visible_units names {name!r}, which is not a column of X.")
+    raise ValueError(f"{parameter} names {name!r}, which is not a column of X.")

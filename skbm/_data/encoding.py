@@ -30,6 +30,10 @@ class Encoded(NamedTuple):
     #: Which units had a value that `fit` never saw, if any did.
     unseen: Array | None = None
 
+    def take(self, rows: Array | list[int]) -> "Encoded":
+        """Return a copy of some of the rows."""
+        return Encoded(self.rows, self.cells[rows], self.values[rows])
+
 
 class _Binned:
     """Ordered columns that have one number of statistics, and their units."""
@@ -90,7 +94,7 @@ class Encoding:
         self._binary = np.union1d(units_of("bernoulli"), units_of("spin"))
         self._gaussian = Gaussian(len(self._gaussian_at))
         self._levels = np.array(
-            [level for at in by_kind.get("categorical", []) for level in columns[at].levels]
+            [level for at in by_kind.get("categorical", []) for level in columns[at].unit_levels]
         )
         owners = [owner[at] for at in self.column_of[self._indicators].tolist()]
         self._binned = [
@@ -110,6 +114,8 @@ class Encoding:
         ]
         self.units = Mixed.of(parts)
         self.labels = {at: column.labels for at, column in enumerate(columns) if column.labels}
+        self.has_values = np.array([not column.is_empty for column in columns])
+        self._pooling = [at for at, column in enumerate(columns) if column.pool]
         self._empty = {at for at, column in enumerate(columns) if column.is_empty}
         #: Whether any column holds numbers other than flags and categories.
         self.has_gaussian = len(self._gaussian_at) > 0
@@ -162,7 +168,7 @@ class Encoding:
         for at in dict.fromkeys(self.column_of.tolist()):
             column = self.columns[at]
             if column.kind == "categorical":
-                keys += [(at, level) for level in column.labels or column.levels]
+                keys += [(at, level) for level in column.categories or ()]
             else:
                 meaning = column.kind, column.location, column.scale, column.is_constant
                 keys += [(at, *meaning, statistic) for statistic in range(column.width)]
@@ -175,6 +181,10 @@ class Encoding:
     def _states(self, block: Array, dtype: DTypeLike) -> Array:
         if self._binned and len(self._binned[0].at) == self.units.width:
             return self._binned[0].states(block, dtype)
+        if self._pooling:
+            block = block.copy()
+            for at in self._pooling:
+                block[:, at] = self.columns[at].merged(block[:, at])
         values = block if self._in_order else block[:, self.column_of]
         if len(self._indicators):
             cells = values[:, self._indicators]
@@ -274,12 +284,14 @@ class Encoding:
 
     def log_jacobian(self, block: Array) -> Array:
         """Return what turns the probability of some rows' states into one of their values."""
-        at = self._gaussian_at
-        present = ~np.isnan(block[:, self.column_of[at]])
-        total = present @ np.log(self._gaussian.inverse_std / self.scale[at])
+        units = self._gaussian_at
+        present = ~np.isnan(block[:, self.column_of[units]])
+        total = present @ np.log(self._gaussian.inverse_std / self.scale[units])
         for binned in self._binned:
             cells = np.ascontiguousarray(block[:, binned.columns].T, np.float64)
             total += sum(map(Marginal.log_density, binned.marginals, cells))
+        for at in self._pooling:
+            total += self.columns[at].log_share(block[:, at])
         return total
 
     def decode_draws(self, states: Array, rng: np.random.Generator) -> Array:
@@ -290,6 +302,8 @@ class Encoding:
             bins = binned.units.bins_of(states[:, binned.at])
             for at, marginal, own in zip(binned.columns, binned.marginals, bins.T, strict=True):
                 table[:, at] = marginal.draw(own, rng)
+        for at in self._pooling:
+            table[:, at] = self.columns[at].unpooled(table[:, at], rng)
         return table
 
     def decode(self, values: Array, *, commit: bool) -> Array:
@@ -307,13 +321,17 @@ class Encoding:
             numbers[:, at] = np.where(is_high, high, low)
         if self.is_affine:
             return numbers
-        table = np.zeros((len(values), len(self.columns)))
+        table = np.full((len(values), len(self.columns)), np.nan)
         table[:, self.column_of] = numbers
         for own in decoder.categorical:
-            column, best = self.columns[self.column_of[own.start]], values[:, own].argmax(axis=1)
+            column = self.columns[self.column_of[own.start]]
             if column.group is None:
-                table[:, self.column_of[own.start]] = np.array(column.levels)[best]
+                # A pool stands for its commonest member, which has only a share of it.
+                levels = column.unit_levels
+                best = (values[:, own] * np.exp(column.log_share(levels))).argmax(axis=1)
+                table[:, self.column_of[own.start]] = levels[best]
             elif commit:
+                best = values[:, own].argmax(axis=1)
                 table[:, self.column_of[own]] = np.eye(own.stop - own.start)[best]
         return table
 

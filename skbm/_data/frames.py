@@ -64,6 +64,11 @@ class Table:
         )
         return np.asarray(block)
 
+    def incomplete_columns(self) -> list[int]:
+        if sparse.issparse(self.values):
+            return np.unique(self.values.indices[np.isnan(self.values.data)]).tolist()
+        return np.flatnonzero(np.isnan(self.values.max(axis=0))).tolist()
+
     def empty_columns(self) -> list[int]:
         if sparse.issparse(self.values):
             return []
@@ -181,25 +186,9 @@ def joined(first: Table, second: Table) -> Table:
     return replace(first, values=np.concatenate(parts))
 
 
-def single_row(row: Any, names: list[Hashable] | None, n_columns: int) -> Table:
-    """Read one row: a sequence, a series, a one-row frame, or a mapping of some columns."""
-    if frame_library(row) and len(row) == 1:
-        pairs = zip(*frame_columns(row), strict=True)
-        row = {name: nw.from_native(cell, series_only=True).to_list()[0] for name, cell in pairs}
-    if hasattr(row, "keys"):
-        cells, known = dict(row), names or list(range(n_columns))
-        if names is None and len(cells) == n_columns:
-            known = list(cells) if set(cells) != set(known) else known
-        unknown = [name for name in cells if name not in known]
-        if unknown:
-            raise ValueError(f"`given` names {unknown[0]!r}, which is not a column.")
-        row = [cells.get(name) for name in known]
-    array = np.array(row.toarray() if sparse.issparse(row) else row, dtype=object, ndmin=2)
-    if array.shape != (1, n_columns):
-        raise ValueError(
-            f"`given` must be one row of {n_columns} features; got shape {array.shape}."
-        )
-    return _read_columns(names, list(array.T), allow_dates=False)
+def read_cells(cells: Array, names: list[Hashable] | None) -> Table:
+    """Read a matrix of objects."""
+    return _read_columns(names, list(cells.T), allow_dates=False)
 
 
 def _numbers(X: Any) -> Array | sparse.csr_array:

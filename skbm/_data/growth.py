@@ -1,6 +1,7 @@
 """Make an encoding for the training rows, or widen one for data that it has not seen."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from skbm._data.encoding import Encoding
 from skbm._data.marginal import Sample
 from skbm._data.rows import Rows
 from skbm._data.schema import (
+    MOST_CATEGORIES,
     Column,
     binary_column,
     gaussian_column,
@@ -53,7 +55,7 @@ def _extended(old: Column, new: Column, name: str) -> Column:
     if bool(old.labels) != bool(new.labels):
         raise ValueError(f"{name} holds text in one part of the data and numbers in another.")
     if old.kind == "categorical":
-        return with_levels(old, sorted({*(old.labels or old.levels), *(new.labels or new.levels)}))
+        return _with_categories(old, new)
     values = {old.low, old.high, new.low, new.high}
     between = old.between or new.between or len(values) > 2
     seen = old._replace(low=min(values), high=max(values), between=between)
@@ -62,6 +64,17 @@ def _extended(old: Column, new: Column, name: str) -> Column:
         return seen
     plain = Column("ordered", seen.low, seen.high, between, guessed=True)
     return plain if between else binary_column(plain, seen.low, seen.high)
+
+
+def _with_categories(old: Column, new: Column) -> Column:
+    """Add new categories: with units of their own while there is room, and else to the pool."""
+    known, counts = {*(old.labels or old.levels)}, dict(new.pool)
+    added: list[Any] = sorted({*(new.labels or new.levels)} - known)
+    pool = old.pool
+    if pool or len(known) + len(added) > MOST_CATEGORIES:
+        pool = tuple((category, count + counts.get(category, 0)) for category, count in pool)
+        pool += tuple((category, counts.get(category, 1.0)) for category in added)
+    return with_levels(old._replace(pool=pool), sorted([*known, *added]))
 
 
 def _measured(

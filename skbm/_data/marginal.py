@@ -5,18 +5,19 @@ little mass in the gaps between them and in two tails, so that every value has a
 """
 
 from copy import copy
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
+from skbm._data.distribution import CellDistribution
 from skbm._ops import Array
 
 #: The deviation of a bin's second statistic, at most, as a share of that of its first.
 _CURVATURE = 0.7
-_MOST_PIECES = 64
+_MOST_PIECES, _SLICES = 64, 16
 #: The end bins hold at least this many observations, so that one wild cell is not typical of one.
 _LEAST_IN_END_BIN = 3
 #: Observations credited to each side of a piece, where none was seen.
@@ -60,6 +61,8 @@ class Marginal:
     step: float
     decimals: int
     tail_scale: float
+    #: The length that a repeated value off any grid counts as, so that its score is a density too.
+    tie_width: float = 1.0
 
     @classmethod
     def fit(cls, sample: Sample, most_bins: int, n_statistics: int, precision: float) -> "Marginal":
@@ -104,6 +107,7 @@ class Marginal:
             step,
             decimals,
             spread,
+            spread / 2 if len(values) > 1 else 1.0,
         )
 
     def plain(self) -> dict[str, object]:
@@ -113,10 +117,40 @@ class Marginal:
     def as_sample(self) -> Sample:
         """Return a few values that stand for those that were fitted."""
         is_tie = ~np.isnan(self.tie)
-        inside = self._snapped(np.linspace(self.left, self.right, 9)[1::2])
+        inside = self.snapped(np.linspace(self.left, self.right, 9)[1::2])
         values = np.r_[np.where(is_tie, self.tie, inside).ravel(), self.low, self.high]
         counts, ties = (np.tile(self.counts * flag / 4, 4) for flag in (1, is_tie))
         return Sample.of(values, np.r_[counts, 1e-3, 1e-3], np.r_[ties, 0, 0])
+
+    def sliced(self) -> tuple["Marginal", Array]:
+        """Cut each piece into narrow bins; return those and the piece of each."""
+        widths, is_tie = self.right - self.left, ~np.isnan(self.tie)
+        n_points = (widths / self.step).round() if self.step else np.full(len(widths), _SLICES)
+        sizes = np.where(is_tie, 1, n_points.clip(1, _SLICES)).astype(int)
+        pieces = np.arange(len(sizes)).repeat(sizes)
+        places = np.arange(len(pieces)) - (sizes.cumsum() - sizes)[pieces]
+        start, stop = (
+            np.round((places + end) * (n_points / sizes)[pieces]) / n_points[pieces].clip(1)
+            for end in (0, 1)
+        )
+        left, right = (self.left[pieces] + share * widths[pieces] for share in (start, stop))
+        middles = self.snapped((left + right) / 2)
+        return replace(
+            self,
+            left=left,
+            right=right,
+            counts=self.counts[pieces] * (stop - start),
+            tie=self.tie[pieces],
+            bins=np.arange(len(pieces)),
+            typical=np.where(is_tie[pieces], self.tie[pieces], middles),
+        ), pieces
+
+    def distribution(self, probabilities: Array) -> CellDistribution:
+        """Share out the bins' probabilities among their slices."""
+        slices, pieces = self.sliced()
+        bins = self.bins[pieces]
+        shares = slices.counts / np.bincount(bins, slices.counts)[bins]
+        return CellDistribution(slices.typical, probabilities[:, bins] * shares)
 
     def taught_by(self, earlier: "Marginal") -> "Marginal":
         """Return these bins with the weights that `earlier` ones learned at the same places."""
@@ -152,8 +186,7 @@ class Marginal:
         masses = _UNSEEN * np.minimum(widths, spacing) / spacing.clip(1e-300)
         masses[:, 1] = self.counts
         if not self.step:
-            # A repeated value off any grid is a point mass.
-            widths[~np.isnan(self.tie), 1] = 1
+            widths[~np.isnan(self.tie), 1] = self.tie_width
         return edges, widths, masses
 
     @cached_property
@@ -186,10 +219,11 @@ class Marginal:
         bins = np.minimum(bins, len(totals) - 2).astype(int)
         points = rng.uniform(totals[bins], totals[bins + 1])
         pieces = self.counts.cumsum().searchsorted(points).clip(max=len(self.counts) - 1)
-        inside = self._snapped(rng.uniform(self.left[pieces], self.right[pieces]))
+        inside = self.snapped(rng.uniform(self.left[pieces], self.right[pieces]))
         return np.where(np.isnan(self.tie[pieces]), inside, self.tie[pieces])
 
-    def _snapped(self, values: Array) -> Array:
+    def snapped(self, values: Array) -> Array:
+        """Return the nearest values on the grid and within the range."""
         if self.step:
             values = self.low + np.round((values - self.low) / self.step) * self.step
         return (values.round(self.decimals) if self.decimals >= 0 else values).clip(

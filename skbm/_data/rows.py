@@ -138,6 +138,18 @@ def weighted_rows(table: Table, sample_weight: Any, targets: Array | None = None
     return Rows(table, index[firsts], merged, copies, epoch_size, low, high, blocks, targets)
 
 
+def bootstrap_weights(table: Table, sample_weight: Any, rng: np.random.Generator) -> Array:
+    """Return weights for the Bayesian bootstrap, under which no row or rare label is lost."""
+    rows = weighted_rows(table, sample_weight)
+    weights = np.zeros(table.values.shape[0])
+    counts = rows.weights * (rows.epoch_size / rows.weights.sum())
+    # Equal rows were merged into one, but the size of an epoch counts those that have weight.
+    given = checked_weights(sample_weight, len(weights))
+    weights[given > 0] = 1e-9
+    weights[rows.index] += rng.gamma(counts)
+    return weights
+
+
 def most_counted(n_rows: int) -> int:
     """Return the largest total at which whole weights are taken for counts."""
     return max(100 * n_rows, 10**6)

@@ -9,17 +9,15 @@ import numpy as np
 
 from skbm import _ops as ops
 from skbm._data.declarations import Kind, declared_kinds
+from skbm._data.distribution import CellDistribution
 from skbm._data.marginal import Marginal, Sample
 from skbm._data.refusals import check_one_hot, refuse_free_text, refuse_other_states
 from skbm._data.rows import Rows
 from skbm._ops import Array
 from skbm.units import Units
 
-MOST_CATEGORIES = 1000
-_SAMPLE_CELLS, _LEAST_SAMPLE, _MOST_SAMPLE = 2**21, 2000, 20_000
-
-
-MOST_CATEGORIES = 1000
+#: A column with more levels than the most keeps its commonest, and pools the others.
+MOST_CATEGORIES, _KEPT_CATEGORIES, _LEAST_KEPT = 1000, 250, 5
 _SAMPLE_CELLS, _LEAST_SAMPLE, _MOST_SAMPLE = 2**21, 2000, 20_000
 #: The bins that all ordered columns share, and the bounds on one column's part.
 _ALL_BINS, _LEAST_BINS, _MOST_BINS = 2048, 4, 32
@@ -47,6 +45,8 @@ class Column(NamedTuple):
     guessed: bool = False
     #: The bins of an ordered column.
     marginal: Marginal | None = None
+    #: Rare categories and their counts. They share the unit of the first, which is the commonest.
+    pool: tuple[tuple[str | float, float], ...] = ()
 
     @property
     def is_empty(self) -> bool:
@@ -58,14 +58,75 @@ class Column(NamedTuple):
 
     @property
     def categories(self) -> list[str | float] | None:
-        return list(self.labels or self.levels) if self.kind == "categorical" else None
+        """The category of each unit."""
+        if self.kind != "categorical":
+            return None
+        pooled = {category for category, _ in self.pool[1:]}
+        return [category for category in self.labels or self.levels if category not in pooled]
+
+    @property
+    def unit_levels(self) -> Array:
+        """The levels that are told apart."""
+        return np.delete(self.levels, self._pooled[0][1:])
+
+    @property
+    def _pooled(self) -> tuple[Array, Array]:
+        """The places among `levels` of the pool's members, and their shares of it."""
+        return _pooled(self.labels or self.levels, self.pool) if self.pool else _NO_POOL
+
+    def merged(self, cells: Array) -> Array:
+        """Return the cells with each pooled level replaced by the first."""
+        members = np.take(self.levels, self._pooled[0])
+        return np.where(np.isin(cells, members), members[0], cells) if self.pool else cells
+
+    def unpooled(self, cells: Array, rng: np.random.Generator) -> Array:
+        """Undo `merged` at random."""
+        if not self.pool:
+            return cells
+        places, shares = self._pooled
+        members = np.take(self.levels, places)
+        return np.where(cells == members[0], rng.choice(members, len(cells), p=shares), cells)
+
+    def units_of(self, cells: Array) -> Array:
+        """Return each cell's place in `unit_levels`; -1 if it is missing or an unseen category."""
+        levels, cells = self.unit_levels, self.merged(cells)
+        nearest = ((levels[1:] + levels[:-1]) / 2).searchsorted(cells)
+        is_known = np.isclose(levels[nearest], cells, 1e-7, 0) | (self.kind != "categorical")
+        return np.where(is_known & (cells == cells), nearest, -1)
+
+    def _shares(self) -> Array:
+        shares = np.ones(len(self.levels))
+        shares[self._pooled[0]] = self._pooled[1]
+        return shares
+
+    def log_share(self, cells: Array) -> Array:
+        """Return log p(cell | its unit), which is 0 outside the pool."""
+        places = np.searchsorted(self.levels[:-1], cells)
+        return np.log(self._shares())[places] * (np.take(self.levels, places) == cells)
+
+    def distribution(self, probabilities: Array) -> CellDistribution:
+        """Share out the probabilities of `unit_levels` among all the levels."""
+        levels = np.array(self.levels, float)
+        return CellDistribution(levels, probabilities[:, self.units_of(levels)] * self._shares())
 
     @property
     def width(self) -> int:
         """The number of its units."""
         if self.marginal is not None:
             return self.marginal.statistics.shape[1]
-        return len(self.levels) if self.kind == "categorical" else 1
+        return len(self.levels) - len(self.pool[1:]) if self.kind == "categorical" else 1
+
+
+_NO_POOL = np.empty(0, int), np.empty(0)
+
+
+@lru_cache(16)
+def _pooled(
+    categories: tuple[str | float, ...], pool: tuple[tuple[str | float, float], ...]
+) -> tuple[Array, Array]:
+    members, counts = zip(*pool, strict=True)
+    place_of = {category: place for place, category in enumerate(categories)}
+    return np.array([place_of[member] for member in members]), np.array(counts) / sum(counts)
 
 
 def infer_columns(rows: Rows, visible_units: object, known: Sequence[Column] = ()) -> list[Column]:
@@ -248,16 +309,17 @@ def _categorical(column: Column, at: int, rows: Rows) -> Column:
     table = rows.table
     values = table.dense((rows.index, slice(at, at + 1))).ravel()
     present = values == values
-    levels = np.unique(values[present]).astype(float)
+    levels, codes = np.unique(values[present].astype(float), return_inverse=True)
     labels = [table.labels[at][int(code)] for code in levels] if at in table.labels else []
     if column.guessed and labels and at not in table.categorical:
         refuse_free_text(labels, rows.count(present), at, table)
+    categories = labels or levels.tolist()
     if len(levels) > MOST_CATEGORIES:
-        raise ValueError(
-            f"{table.describe(at)} has {len(levels)} categories; the limit is {MOST_CATEGORIES}. "
-            "Drop it if it is an identifier, or merge its rare categories."
-        )
-    return with_levels(column, labels or levels.tolist())
+        counts = np.bincount(codes, rows.weights[present]) * (rows.epoch_size / rows.weights.sum())
+        n_kept = min(_KEPT_CATEGORIES, int(np.count_nonzero(counts >= _LEAST_KEPT)))
+        rare = np.argsort(-counts, kind="stable")[n_kept:].tolist()
+        column = column._replace(pool=tuple((categories[at], float(counts[at])) for at in rare))
+    return with_levels(column, categories)
 
 
 def with_levels(column: Column, categories: list[str] | list[float]) -> Column:

@@ -119,7 +119,10 @@ def write_rows(values: Array, labels: Labels, layout: Layout, as_fitted: bool = 
             cell_type, dtype = "float64", None
         if (key := repr(dtype)) not in templates:
             templates[key] = _template(library, dtype)
-        columns.append(_column(library, templates[key], column, labels.get(at), cell_type))
+        present = np.flatnonzero(column == column)
+        made = _column(library, templates[key], column[present], labels.get(at), cell_type)
+        is_whole = len(present) == len(column)
+        columns.append(made if is_whole else _with_gaps(library, made, present, len(column)))
     if library is None:
         return np.stack(columns, axis=1)
     module, names = import_module(library), layout["names"] or []
@@ -160,11 +163,9 @@ def fill_missing(
             # A column of nothing but missing cells has no dtype of its own to speak of.
             dtype = fitted["dtypes"].get(at) if library == fitted["library"] else None
             now, template = before, _template(library, dtype)
-        elif is_blank and at not in labels and at not in fitted["empty"] and now == "text":
+        elif is_blank and at not in labels and now == "text":
             now = before
             template = original if at in table.categorical else _template(library, None)
-        elif at in fitted["empty"] and (at in table.categorical or at in table.labels):
-            continue
         elif at in labels and before == "text" and now != "text":
             # Labels that are digits were read as numbers, and a fill may be a word.
             own, codes = as_labels(table.dense((slice(None), slice(at, at + 1))).ravel())
@@ -175,6 +176,18 @@ def fill_missing(
         new = _column(library, template, fills[here], labels.get(at), now or before)
         replacements[at] = new if is_blank else _scattered(library, original, rows[here], new)
     return with_columns(X, replacements)
+
+
+def appended(X: Any, names: list[str], flags: Array) -> Any:
+    """Return a frame or a matrix with 0/1 columns added."""
+    if frame_library(X):
+        frame = nw.from_native(X, eager_only=True)
+        backend, pairs = frame.implementation, zip(names, flags.T.astype(np.int8), strict=True)
+        columns = [nw.new_series(name, column, backend=backend) for name, column in pairs]
+        return frame.with_columns(*columns).to_native()
+    if sparse.issparse(X):
+        return sparse.hstack([X, type(X)(flags.astype(X.dtype))], "csr")
+    return np.concatenate([X, flags.astype(np.int8)], axis=1)
 
 
 def columns_of(X: Any) -> list[Native]:
@@ -224,7 +237,7 @@ def _column(
     place_of = {key: place for place, key in enumerate(keys)}
     added = [cell for cell in dict.fromkeys(cells) if cell not in place_of]
     place_of |= {cell: place for place, cell in enumerate(added, len(keys))}
-    codes = np.array([place_of[cell] for cell in cells])[codes]
+    codes = np.array([place_of[cell] for cell in cells], int)[codes]
     module = import_module(str(library))
     if library == "polars":
         every = module.Series([*categories, *added], dtype=module.Enum([*categories, *added]))
@@ -309,6 +322,21 @@ def _scattered(library: str | None, original: Native, rows: Array, new: Native) 
     both = arrow.concat_arrays([*_as_arrow(original).chunks, *_as_arrow(new).chunks])
     takeable = both.cast("large_string") if arrow.types.is_string_view(both.type) else both
     return _from_arrow(library, takeable.take(places).cast(both.type))
+
+
+def _with_gaps(library: str | None, column: Native, rows: Array, n_rows: int) -> Native:
+    """Return a column that has these cells in some `rows`, and is missing in the others."""
+    places = np.full(n_rows, -1)
+    places[rows] = np.arange(len(rows))
+    if library is None:
+        return np.append(column, np.nan)[places]
+    if library == "pandas":
+        return column.set_axis(rows).reindex(range(n_rows)).reset_index(drop=True)
+    module = import_module(library)
+    if library == "polars":
+        return column.gather(module.Series(places).replace(-1, None))
+    takeable = column.cast("large_string") if module.types.is_string_view(column.type) else column
+    return takeable.take(module.array(places, mask=places < 0)).cast(column.type)
 
 
 def _as_arrow(column: Native) -> Native:

@@ -1,7 +1,6 @@
-"""What every estimator has: `fit`, `transform` and a saved form."""
+"""What every estimator that is made of networks has: `fit` and `transform`."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from abc import abstractmethod
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
@@ -9,22 +8,21 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
 
 from skbm import _ops as ops
 from skbm._data.dask import client_for, cluster_rows
 from skbm._data.encoding import Encoded, Encoding
-from skbm._data.frames import Table, read_table
 from skbm._data.growth import encoding_for
+from skbm._data.missingness import fit_missingness
 from skbm._data.rows import Rows, weighted_rows
-from skbm._data.writing import Layout, array_layout, layout_of
-from skbm._estimators import persistence
+from skbm._data.writing import array_layout
 from skbm._estimators.blocks import Blocks
 from skbm._estimators.callbacks import CallbackSupportMixin, EpochTasks, with_callbacks
 from skbm._estimators.dispatch import input_device, on_input_device
-from skbm._estimators.parameters import RULES, Data, Rule, Seed, UnitType, VisibleUnits
+from skbm._estimators.parameters import Data, UnitType
+from skbm._estimators.tabular import Attributes, Tabular, column_attributes
 from skbm._learn import resume
 from skbm._learn.config import Options, TrainConfig, hidden_type, summary
 from skbm._learn.data import TrainingData
@@ -36,46 +34,32 @@ from skbm._learn.state import Progress, Record, TrainState
 from skbm._learn.trainer import DivergenceError
 from skbm._model.network import Network, States
 from skbm._ops import Array, Noise
-from skbm._ops.workers import Workers
 from skbm.units import Categorical, Units, layer_of
 
 if TYPE_CHECKING:
     from distributed import Client
 
-#: Fitted attributes, by name.
-Attributes = dict[str, Any]
 
 _NO_NOISE = Noise(0)
 
 
-class Model(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, CallbackSupportMixin, BaseEstimator, ABC
-):
+class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CallbackSupportMixin, Tabular):
     """Parameters live in the public attributes; networks are views built on demand."""
 
-    _rules: ClassVar[Mapping[str, Rule]] = RULES
     #: Makes the first parameters, and trains them.
     _start: ClassVar[Start]
     _recipe: ClassVar[Recipe]
 
-    visible_units: VisibleUnits
     warm_start: bool
-    n_jobs: int | None
-    verbose: int
-    random_state: Seed
-    n_features_in_: int
     hidden_units_: UnitType
     hidden_location_: Array | None
     hidden_scale_: Array | None
     history_: list[Record]
-    _encoding: Encoding
-    _layout: Layout
     #: Mean of each layer, and variance of the visible one, over the training rows.
     _means: States
     _variance: Array
     _seed: int
     _progress: Progress
-    _cache: dict[str, Any]
 
     @abstractmethod
     def _networks(self) -> list[Network]:
@@ -93,29 +77,10 @@ class Model(
         """Return the layers whose units are coupled to each other, or refuse the layers."""
         return []
 
-    def _store(self, arguments: Mapping[str, object]) -> None:
-        """Keep a constructor's arguments, unchanged, as attributes."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
-
-    def _check_parameters(self) -> None:
-        for name, rule in self._rules.items():
-            if name in vars(self):
-                rule.check(name, getattr(self, name))
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_encoding")
-
-    def __getstate__(self) -> Attributes:
-        return persistence.saved(self.__dict__)
-
-    def __setstate__(self, state: Attributes) -> None:
-        self.__dict__.update(persistence.restored(state, type(self)))
 
     def fit(
         self, X: Data, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
@@ -181,20 +146,10 @@ class Model(
     ) -> tuple[Rows, Attributes]:
         """Return the rows to train on, and the attributes that follow from them alone."""
         if client is None:
-            table, known = self._first_read(X, options)
+            table, known = self._first_read(X, options.fresh)
             return weighted_rows(table, sample_weight), known
         rows = cluster_rows(client, X, sample_weight)
-        return rows, self._first_read(rows.table.values, options)[1]
-
-    def _first_read(self, X: Data, options: Options) -> tuple[Table, Attributes]:
-        """Read the training rows, and describe their columns without changing the estimator."""
-        if not options.fresh:
-            table = read(self, X)
-            layout = layout_of(X, table, self._layout)
-            return self._encoding.aligned(table, grow=True), {"_layout": layout}
-        columns = BaseEstimator()
-        table = read(columns, X, reset=True)
-        return table, {**vars(columns), "_layout": layout_of(X, table)}
+        return rows, self._first_read(rows.table.values, options.fresh)[1]
 
     @with_callbacks
     def _run(self, rows: Rows, known: Attributes, options: Options, **user_data: object) -> None:
@@ -269,6 +224,7 @@ class Model(
             "history_": state.history,
             "n_iter_": len(state.history),
             "_means": ops.to_host(resume.layer_means(state, data, posterior, options.partial)),
+            "_missingness": fit_missingness(data.rows, data.encoding.columns),
             "_variance": ops.to_host(variance),
             "_progress": state.progress.to_keep(),
         }
@@ -277,23 +233,18 @@ class Model(
         self, encoding: Encoding, networks: list[Network], hidden: UnitType
     ) -> Attributes:
         columns = encoding.columns
-        return self._published(networks) | {
-            "visible_units_": np.array([column.kind for column in columns], dtype=object),
-            "hidden_units_": hidden,
-            "hidden_location_": None,
-            "hidden_scale_": None,
-            "visible_location_": np.array([column.location for column in columns]),
-            "visible_scale_": np.array([column.scale for column in columns]),
-            "categories_": [column.categories for column in columns],
-            "marginals_": [column.marginal and column.marginal.plain() for column in columns],
-            "_encoding": encoding,
-            "_cache": {},
-        }
-
-    def _assign(self, attributes: Attributes, fresh: bool) -> None:
-        if fresh:
-            self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(attributes)
+        return (
+            self._published(networks)
+            | column_attributes(encoding)
+            | {
+                "hidden_units_": hidden,
+                "hidden_location_": None,
+                "hidden_scale_": None,
+                "visible_location_": np.array([column.location for column in columns]),
+                "visible_scale_": np.array([column.scale for column in columns]),
+                "marginals_": [column.marginal and column.marginal.plain() for column in columns],
+            }
+        )
 
     def _adopt(self, encoding: Encoding, networks: list[Network]) -> Self:
         """Become a fitted model with parameters that came without data."""
@@ -301,7 +252,7 @@ class Model(
         hidden = hidden_type(Options.of(vars(self)), encoding, None, given=True)
         self.__dict__.update(self._attributes(encoding, networks, hidden))
         self.n_features_in_, self.n_iter_, self.history_ = len(encoding.columns), 0, []
-        self.config_, self._layout = summary(None), array_layout()
+        self.config_, self._layout, self._missingness = summary(None), array_layout(), None
         self._seed, self._progress = self._draw_seed(), Progress()
         return self
 
@@ -317,30 +268,12 @@ class Model(
         return self._inference_for(self._state(dtype), self._variance)
 
     @property
-    def _workers(self) -> Workers:
-        return Workers(self.n_jobs, self.verbose)
+    def _width(self) -> int:
+        return sum(map(len, self._means))
 
-    def _draw_seed(self, random_state: Seed = None) -> int:
-        """Draw a seed from `random_state`, or if that is None from the estimator's own."""
-        state = self.random_state if random_state is None else random_state
-        if isinstance(state, np.random.Generator):
-            return int(state.integers(2**31))
-        return int(check_random_state(state).randint(2**31 - 1))
-
-    def _seed_of_call(self, random_state: Seed) -> list[int]:
-        """Seed one call: by `random_state`, or afresh, in a sequence that each fit restarts."""
-        if random_state is not None:
-            return [self._draw_seed(random_state)]
-        self._cache["n_random_calls"] = self._cache.get("n_random_calls", 0) + 1
-        return [self._draw_seed(), self._cache["n_random_calls"]]
-
-    def _blocks(self, X: Data) -> Blocks:
-        check_is_fitted(self)
-        return self._blocks_of(read(self, X))
-
-    def _blocks_of(self, table: Table) -> Blocks:
-        width = sum(map(len, self._means))
-        return Blocks(self._encoding.aligned(table), self._encoding, width, self._workers)
+    @property
+    def _device(self) -> Any:
+        return ops.device_of(self._networks()[0].biases[0])
 
     def _output_layers(self) -> list[int]:
         layers = list(range(1, len(self._means)))
@@ -387,10 +320,3 @@ class Model(
             return np.concatenate([block.values[:, :0], *hidden], axis=1)
 
         return blocks.collect(means, dtype, (self._n_features_out,))
-
-
-def read(estimator: BaseEstimator, X: Data, reset: bool = False) -> Table:
-    """Read `X`, and check its columns against the estimator's or else record them there."""
-    table = read_table(X)
-    validate_data(estimator, X if table.names else table.values, reset=reset, skip_check_array=True)
-    return table

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from skbm import _ops as ops
-from skbm._estimators.base import Attributes
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.given import checked, given_encoding, layer_attributes
 from skbm._estimators.parameters import (
@@ -22,6 +21,7 @@ from skbm._estimators.parameters import (
     integer,
     one_of,
 )
+from skbm._estimators.tabular import Attributes
 from skbm._estimators.undirected import Undirected
 from skbm._learn import fully_visible
 from skbm._model.network import Network, lateral_mask

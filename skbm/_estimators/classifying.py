@@ -13,9 +13,10 @@ from skbm import _ops as ops
 from skbm._data.encoding import Encoded
 from skbm._data.frames import joined
 from skbm._data.rows import Rows, checked_weights, weighted_rows
-from skbm._estimators.base import Attributes, Model, read
+from skbm._estimators.base import Model
 from skbm._estimators.dispatch import on_input_device
 from skbm._estimators.parameters import Data
+from skbm._estimators.tabular import Attributes
 from skbm._learn.config import Options
 from skbm._ops import Array
 
@@ -76,7 +77,7 @@ class Classifying(ClassifierMixin, Model):
             )
         given = column_or_1d(ops.to_host(y), warn=True)
         assert_all_finite(given, input_name="y")
-        table, known = self._first_read(X, options)
+        table, known = self._first_read(X, options.fresh)
         check_consistent_length(range(table.values.shape[0]), given)
         classes = self._classes(given, labels.get("classes"), options.fresh)
         known["classes_"] = ops.exported(classes)
@@ -85,7 +86,7 @@ class Classifying(ClassifierMixin, Model):
             return weighted_rows(table, sample_weight, targets), known
         columns = BaseEstimator()
         vars(columns).update(known)
-        table = joined(table, read(columns if options.fresh else self, unlabelled))
+        table = joined(table, self._read(unlabelled, columns if options.fresh else self))
         weights = checked_weights(sample_weight, len(given))
         extra = table.values.shape[0] - len(given)
         weights = np.append(weights, np.full(extra, weights.mean()))

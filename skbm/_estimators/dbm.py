@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
-from skbm._estimators.base import Attributes
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.given import (
     given_encoding,
@@ -25,6 +24,7 @@ from skbm._estimators.parameters import (
     integer,
     one_of,
 )
+from skbm._estimators.tabular import Attributes
 from skbm._estimators.undirected import Undirected
 from skbm._model.network import Network
 from skbm._ops import Array

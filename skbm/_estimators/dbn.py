@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skbm._estimators.base import Attributes
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.generative import Generative, Inference
 from skbm._estimators.given import (
@@ -27,6 +26,7 @@ from skbm._estimators.parameters import (
     integer,
     one_of,
 )
+from skbm._estimators.tabular import Attributes
 from skbm._estimators.undirected import Undirected
 from skbm._inference.deep_belief import DeepBelief, DeepBeliefInference
 from skbm._inference.undirected import Machine

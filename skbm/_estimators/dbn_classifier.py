@@ -2,7 +2,6 @@
 
 from typing import ClassVar
 
-from skbm._estimators.base import Attributes
 from skbm._estimators.classifying import Classifying
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.given import stack_attributes
@@ -17,6 +16,7 @@ from skbm._estimators.parameters import (
     number,
     one_of,
 )
+from skbm._estimators.tabular import Attributes
 from skbm._inference.feed_forward import FeedForward
 from skbm._learn import init, recipes
 from skbm._learn.state import TrainState

@@ -35,8 +35,7 @@ def on_own_device(method: Method) -> Method:
 
     @wraps(method)
     def dispatched(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        is_fitted = self.__sklearn_is_fitted__()
-        with ops.on_device(ops.device_of(self._networks()[0].biases[0]) if is_fitted else None):
+        with ops.on_device(self._device if self.__sklearn_is_fitted__() else None):
             return ops.exported(method(self, *arguments, **keywords))
 
     return cast(Method, dispatched)

@@ -96,13 +96,7 @@ validation_fraction : float, default=0.1
     Share of the rows to hold out, up to 1,000 rows.
 warm_start : bool, default=False
     Make `fit` go on from the fitted parameters.
-n_jobs : int, default=None
-    Joblib jobs for annealing, sampling and blocks of rows. None is what a joblib context
-    sets, or else as many as BLAS has threads. Results do not depend on it.
-verbose : int, default=0
-    If above 0, show progress bars, which need the ``progress`` extra.
-random_state : int, RandomState or None, default=None
-    Seeds training and every later estimate.""",
+{running}""",
     "layer_attributes": """\
 components_ : ndarray of shape (n_components, n_units)
     Couplings between hidden and visible units, in the order of the columns. An ordered
@@ -114,16 +108,13 @@ intercept_visible_ : ndarray of shape (n_units,)
 intercept_hidden_ : ndarray of shape (n_components,)
     Hidden biases.""",
     "attributes": """\
-visible_units_ : ndarray of shape (n_features,)
-    The unit type of each column.
+{column_attributes}
 visible_location_, visible_scale_ : ndarray of shape (n_features,)
     A binary or Gaussian unit holds ``(column - location) / scale``; other columns have 0
     and 1. A Gaussian column's scale is its learned deviation given the other units.
 marginals_ : list of length n_features
     A dict that describes each ordered column; None for others. Its "typical" holds the
     median of each bin, and its "statistics" the values that the column's units take there.
-categories_ : list of length n_features
-    The levels of each categorical column, in the order of its units; None for others.
 hidden_units_ : str or subclass of Units
     The type of the hidden units.
 hidden_location_, hidden_scale_ : ndarray of shape (n_components,) or None
@@ -138,10 +129,53 @@ n_iter_ : int
 history_ : list of dict
     For each epoch, its ``epoch``, ``learning_rate``, ``seconds`` since the call began
     and ``validation_score``, which is NaN where it was not measured.
+{names}""",
+    "running": """\
+n_jobs : int, default=None
+    Joblib jobs for annealing, sampling and blocks of rows. None is what a joblib context
+    sets, or else as many as BLAS has threads. Results do not depend on it.
+verbose : int, default=0
+    If above 0, show progress bars, which need the ``progress`` extra.
+random_state : int, RandomState or None, default=None
+    Seeds training and every later estimate.""",
+    "names": """\
 n_features_in_ : int
     Number of columns.
 feature_names_in_ : ndarray of shape (n_features,)
     Their names, if they are all strings.""",
+    "column_attributes": """\
+visible_units_ : ndarray of shape (n_features,)
+    The unit type of each column.
+categories_ : list of length n_features
+    The levels of each categorical column, in the order of its units; None for others.
+pooled_categories_ : list of length n_features
+    For each column, the rare levels that share one unit. That needs over 1,000 levels. The
+    first stands for them all in `categories_`.""",
+    "sample": """\
+n_samples : int, default=1
+    Number of rows to draw, for each row of `given`.
+given : mapping, array-like or data frame, default=None
+    One row or several, with NaN or nothing in the cells to draw. A value is kept. A tuple
+    ``(low, high)`` is a range that includes its ends, with None for an open one, and a set
+    or list is a choice of values. Ranges and sets are met by drawing until enough rows
+    do, and refused if that would take over two million draws.
+missing : bool, default=False
+    Leave cells missing at the rates, and in the patterns, of the data of the latest fit.
+random_state : int, RandomState or Generator, default=None
+    Seeds the draws. If None, the estimator's `random_state` does.""",
+    "samples": """\
+X : ndarray or data frame of shape (n_given * n_samples, n_features)
+    Rows in the data's own labels and units, those of the first `given` row first. A model
+    fitted on a frame returns a frame with the same columns and dtypes.""",
+    "wrapped": """\
+estimator : skbm estimator, default=None
+    The generative model to fit. By default it is a `NADE`, or beyond 200 columns a
+    `RestrictedBoltzmannMachine`.""",
+    "wrapped_attributes": """\
+estimator_ : skbm estimator
+    The fitted model.
+passthrough_columns_ : list of int
+    Positions of the dates, identifiers and free text, which are not modelled.""",
     "given_columns": """\
 visible_units : str or sequence of str, default="bernoulli"
     The unit type of each column.
@@ -162,10 +196,14 @@ Documented = TypeVar("Documented")
 
 def shared_docs(target: Documented) -> Documented:
     """Expand each line of a docstring that is just ``{name}``."""
-    target.__doc__ = re.sub(
+    target.__doc__ = _expanded(target.__doc__ or "")
+    return target
+
+
+def _expanded(text: str) -> str:
+    return re.sub(
         r"^( *)\{(\w+)\}$",
-        lambda match: indent(_ENTRIES[match[2]], match[1]),
-        target.__doc__ or "",
+        lambda match: indent(_expanded(_ENTRIES[match[2]]), match[1]),
+        text,
         flags=re.MULTILINE,
     )
-    return target

@@ -10,22 +10,29 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from skbm import _ops as ops
+from skbm._data.distribution import CellDistribution
 from skbm._data.encoding import Encoded
-from skbm._data.frames import Table, single_row
-from skbm._data.writing import fill_missing, write_rows
-from skbm._estimators.base import Model, read
+from skbm._data.frames import Table
+from skbm._data.writing import write_rows
+from skbm._estimators.base import Model
 from skbm._estimators.blocks import Blocks
+from skbm._estimators.completing import Completing, Conditional
 from skbm._estimators.dispatch import on_input_device, on_own_device
+from skbm._estimators.docs import shared_docs
 from skbm._estimators.parameters import Data, Seed, integer, one_of
 from skbm._inference.directed import BeliefInference
-from skbm._inference.particles import log_totals
+from skbm._inference.particles import by_row, log_totals
 from skbm._inference.undirected import Machine
 from skbm._ops import Array, Noise
 
 Inference = Machine | BeliefInference
+#: Beyond this many different rows, `sample` draws as `impute` does, and not by chains for each.
+_MOST_WITH_CHAINS = 16
+#: Importance samples behind a cell's distribution, and the points of a Gaussian cell's.
+_CELL_DRAWS, _GAUSSIAN_POINTS = 128, 513
 
 
-class Generative(Model):
+class Generative(Model, Completing):
     """A fitted distribution over rows, with hidden units as features."""
 
     _burn_in: int
@@ -157,135 +164,94 @@ class Generative(Model):
             values[cells] = levels[np.argmin(scores, axis=0)]
         return values
 
-    def score(
-        self, X: Data, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
-    ) -> float:
-        """Return the mean of `score_samples`. Higher is better.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            Rows.
-        y : None
-            Ignored.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Weight of each row.
-
-        Returns
-        -------
-        log_likelihood : float
-            Nats a row.
-        """
-        return float(
-            np.average(ops.to_host(self.score_samples(X)), weights=ops.to_host(sample_weight))
-        )
-
     @on_own_device
+    @shared_docs
     def sample(
         self,
         n_samples: int = 1,
         *,
         given: Data = None,
+        missing: bool = False,
         random_state: Seed = None,
         n_burn_in: int | None = None,
     ) -> Any:
         """Draw new rows from the model.
 
         Draws are exact for small models, and for a sigmoid belief network with nothing given.
-        Otherwise annealing weighs the modes, and Gibbs chains mix within them.
+        Otherwise annealing weighs the modes, and Gibbs chains mix within them. More than 16
+        different `given` rows are completed as by `impute`, which is quicker and rougher.
 
         Parameters
         ----------
-        n_samples : int, default=1
-            Number of rows.
-        given : array-like, series or one-row frame of shape (n_features,), default=None
-            A row with NaN in the cells to draw. Its other cells are kept.
-        random_state : int, RandomState or Generator, default=None
-            Seeds the draws. If None, the estimator's `random_state` does.
+        {sample}
         n_burn_in : int, default=None
             Gibbs sweeps before the first draw, where draws are not exact: by default 150,
             or 10 for a sigmoid belief network.
 
         Returns
         -------
-        X : ndarray or data frame of shape (n_samples, n_features)
-            Rows in the data's own labels and units. A model fitted on a frame returns a
-            frame with the same columns and dtypes.
+        {samples}
         """
         check_is_fitted(self)
-        return self._sample(self._inference(), n_samples, given, random_state, n_burn_in)
+        draw = partial(self._draw, n_burn_in=n_burn_in)
+        return self._sample(draw, n_samples, given, missing, random_state)
 
-    def _sample(
+    def _draw(
         self,
-        inference: Inference,
-        n_samples: int,
-        given: Data,
-        random_state: Seed,
-        n_burn_in: int | None,
-    ) -> Any:
-        integer(1).check("n_samples", n_samples)
+        rows: Encoded,
+        n_each: int,
+        rng: Noise,
+        n_burn_in: int | None = None,
+        inference: Inference | None = None,
+    ) -> Array:
         n_burn_in = self._burn_in if n_burn_in is None else n_burn_in
         integer(1).check("n_burn_in", n_burn_in)
-        encoding = self._encoding
-        row = np.full((1, self.n_features_in_), np.nan)
-        table = Table(row)
-        if given is not None:
-            table = encoding.aligned(
-                single_row(ops.to_host(given), self._layout.get("names"), row.shape[1])
-            )
-            row = table.dense(slice(None))
-        _, _, values, unseen = encoding.encode(table, slice(None), np.float64)
-        if unseen is not None:
-            column = table.describe(int(encoding.column_of[unseen[0].argmax()]))
-            raise ValueError(f"{column} of `given` has a value that fit never saw.")
-        rng = Noise(self._draw_seed(random_state))
-        if np.isnan(values).any():
-            values = inference.sample(values, n_samples, rng, n_burn_in)
-        columns = np.where(np.isnan(row), encoding.decode_draws(values, rng.generator), row)
-        columns = np.broadcast_to(columns, (n_samples, row.shape[1])).copy()
-        return write_rows(columns, encoding.labels, self._layout)
+        inference, values = inference or self._inference(), rows.values
+        states = values[:, None].repeat(n_each, axis=1)
+        incomplete = np.flatnonzero(np.isnan(values).any(axis=1))
+        groups = by_row(np.nan_to_num(values[incomplete], nan=np.inf))
+        if len(groups) > _MOST_WITH_CHAINS:
+            for at, particles in inference.particles(values, None, rng):
+                states[at] = particles.draw_visible(n_each, rng)
+        else:
+            for members, _ in groups:
+                at = incomplete[members]
+                drawn = inference.sample(values[at[:1]], len(at) * n_each, rng, n_burn_in)
+                states[at] = drawn.reshape(len(at), n_each, -1)
+        return self._encoding.decode_draws(states.reshape(-1, values.shape[1]), rng.generator)
 
-    @on_input_device
-    def impute(self, X: Data, *, draw: bool = False, random_state: Seed = None) -> Any:
-        """Fill the missing cells of `X`, and leave the others untouched.
+    def _fills(self, rows: Encoded, rng: Noise | None) -> Array:
+        encoding, values = self._encoding, rows.values
+        for at, particles in self._generative_inference().particles(values, None, rng):
+            values[at] = particles.draw_visible(1, rng)[:, 0] if rng else particles.mean(0)
+        if rng:
+            return encoding.decode_draws(values, rng.generator)
+        return encoding.decode(values, commit=True)
 
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            Rows with NaN, None or ``pandas.NA`` in the cells to fill.
-        draw : bool, default=False
-            If False, give the best guess: the posterior mean of a numeric cell and the
-            likeliest level of any other. If True, draw from the posterior, as multiple
-            imputation needs.
-        random_state : int, RandomState or Generator, default=None
-            Seeds the draws. If None, the estimator's `random_state` does, and each call
-            continues with fresh noise.
-
-        Returns
-        -------
-        X_filled : same type as `X`
-            A copy. Fills in an integer column of a frame are rounded.
-        """
-        check_is_fitted(self)
-        original = read(self, X)
+    def _conditional(self, column: int) -> Conditional:
         encoding, inference = self._encoding, self._generative_inference()
-        seed = self._seed_of_call(random_state) if draw else None
+        described, unit = encoding.columns[column], int((encoding.column_of == column).argmax())
+        variable = int(encoding.units.variables[unit])
+        own = np.flatnonzero(encoding.units.variables == variable)
+        levels = encoding.units.levels(variable)
+        if described.kind == "gaussian":
+            reach = 7 * np.sqrt(max(self._variance[unit], 1))
+            levels = self._means[0][unit] + np.linspace(-reach, reach, _GAUSSIAN_POINTS)[:, None]
 
-        def fills(block: Encoded) -> tuple[Array, Array, Array]:
-            rows, values, missing = block.rows, block.values, np.isnan(block.cells)
-            needy = np.flatnonzero(missing.any(axis=1))
-            values = values[needy]
-            rng = None if seed is None else Noise([*seed, rows.start])
-            for at, particles in inference.particles(values, None, rng) if len(needy) else ():
-                values[at] = particles.mean(0) if not rng else particles.draw_visible(1, rng)[:, 0]
-            at, columns = np.nonzero(missing[needy])
-            filled = (
-                encoding.decode_draws(values, rng.generator)
-                if rng
-                else encoding.decode(values, commit=True)
-            )
-            return needy[at] + rows.start, columns, filled[at, columns]
+        def distribution(probabilities: Array) -> CellDistribution:
+            if described.marginal:
+                return described.marginal.distribution(probabilities)
+            if described.kind == "categorical" and described.group is None:
+                return described.distribution(probabilities)
+            states, places = np.unique(levels[:, unit - own[0]], return_inverse=True)
+            values = states * described.scale + described.location
+            return CellDistribution(values, probabilities @ np.eye(len(states))[places])
 
-        parts = self._blocks_of(original).map(fills, np.float64, slow=True)
-        rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
-        return fill_missing(X, original, (rows, columns), values, encoding.labels, self._layout)
+        def given_the_rest(block: Encoded) -> Array:
+            values, chances = block.values.copy(), np.empty((len(block.values), len(levels)))
+            values[:, own] = np.nan
+            for rows, particles in inference.particles(values, _CELL_DRAWS):
+                chances[rows] = particles.probabilities(own, levels)
+            return distribution(chances).probabilities
+
+        return distribution(np.empty((0, len(levels)))).values, given_the_rest

@@ -13,7 +13,7 @@ from skbm._inference.mixture import Mixture
 from skbm._learn.state import Progress
 from skbm.units import Bernoulli, Units
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 State = dict[str, Any]
 
@@ -25,6 +25,7 @@ def saved(attributes: State) -> State:
             column._asdict() | {"marginal": column.marginal and column.marginal.plain()}
             for column in state["_encoding"].columns
         ]
+    if "_progress" in state:
         progress = asdict(state["_progress"])
         state["_progress"] = progress | {
             "mixture": progress["mixture"] and tuple(progress["mixture"])
@@ -44,6 +45,8 @@ def restored(state: State, estimator_type: type) -> State:
     if "_encoding" in state:
         if version == 1:
             _from_format_1(state)
+        if version <= 2:
+            _from_format_2(state)
         state["_encoding"] = Encoding(
             [
                 Column(
@@ -52,6 +55,7 @@ def restored(state: State, estimator_type: type) -> State:
                 for column in state["_encoding"]
             ]
         )
+    if "_progress" in state:
         state["_progress"] = progress = Progress.of(state["_progress"])
         if version == 1:
             # It marked the modes by states, which could be training rows.
@@ -74,6 +78,11 @@ def _defaults(estimator_type: type) -> State:
         for name, parameter in signature(vars(cls)["__init__"]).parameters.items()
         if parameter.default is not Parameter.empty
     }
+
+
+def _from_format_2(state: State) -> None:
+    state["_encoding"] = [column | {"pool": ()} for column in state["_encoding"]]
+    state |= {"pooled_categories_": [[] for _ in state["_encoding"]], "_missingness": None}
 
 
 def _from_format_1(state: State) -> None:

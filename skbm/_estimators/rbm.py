@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from skbm import _ops as ops
-from skbm._estimators.base import Attributes
 from skbm._estimators.blocks import Blocks
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.given import checked, given_encoding, layer_attributes
@@ -22,6 +21,7 @@ from skbm._estimators.parameters import (
     integer,
     one_of,
 )
+from skbm._estimators.tabular import Attributes
 from skbm._estimators.undirected import Undirected
 from skbm._model.network import Network
 from skbm._ops import Array

@@ -1,6 +1,7 @@
 """A restricted Boltzmann machine over rows and their labels."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +11,6 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skbm._data.rows import Rows
-from skbm._estimators.base import Attributes
 from skbm._estimators.classifying import Classifying
 from skbm._estimators.dispatch import on_own_device
 from skbm._estimators.docs import shared_docs
@@ -27,6 +27,7 @@ from skbm._estimators.parameters import (
     integer,
     one_of,
 )
+from skbm._estimators.tabular import Attributes
 from skbm._estimators.undirected import Undirected
 from skbm._inference.labelled import marginal_class_log_odds
 from skbm._inference.undirected import Machine
@@ -252,12 +253,14 @@ class RBMClassifier(Classifying, Undirected):
         return rows, known
 
     @on_own_device
+    @shared_docs
     def sample(
         self,
         n_samples: int = 1,
         *,
         y: ArrayLike | None = None,
         given: Data = None,
+        missing: bool = False,
         random_state: Seed = None,
         n_burn_in: int | None = None,
     ) -> Any:
@@ -265,21 +268,15 @@ class RBMClassifier(Classifying, Undirected):
 
         Parameters
         ----------
-        n_samples : int, default=1
-            Number of rows.
+        {sample}
         y : label, default=None
             The class to draw from. By default the class is drawn too.
-        given : array-like, series or one-row frame of shape (n_features,), default=None
-            A row with NaN in the cells to draw. Its other cells are kept.
-        random_state : int, RandomState or Generator, default=None
-            Seeds the draws. If None, the estimator's `random_state` does.
         n_burn_in : int, default=None
             Gibbs sweeps before the first draw, where draws are not exact; 150 by default.
 
         Returns
         -------
-        X : ndarray or data frame of shape (n_samples, n_features)
-            Rows in the data's own labels and units.
+        {samples}
         """
         check_is_fitted(self)
         machine = self._generative_inference()
@@ -293,7 +290,8 @@ class RBMClassifier(Classifying, Undirected):
             machine = replace(
                 machine, network=network, means=machine.means[:2], mixture=mixture, is_fitted=False
             )
-        return self._sample(machine, n_samples, given, random_state, n_burn_in)
+        draw = partial(self._draw, n_burn_in=n_burn_in, inference=machine)
+        return self._sample(draw, n_samples, given, missing, random_state)
 
     def _generative_inference(self, dtype: DTypeLike = np.float64) -> Machine:
         self._models_rows()

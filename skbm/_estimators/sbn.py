@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skbm._data.encoding import Encoded
-from skbm._estimators.base import Attributes
 from skbm._estimators.dispatch import on_input_device
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.generative import Generative
@@ -33,6 +32,7 @@ from skbm._estimators.parameters import (
     integer,
     one_of,
 )
+from skbm._estimators.tabular import Attributes
 from skbm._inference.directed import BeliefInference
 from skbm._learn import init, recipes
 from skbm._learn.state import TrainState

@@ -180,20 +180,7 @@ class Optimizer:
                 break
 
     def _adam(self, key: int | Pair, gradient: Array, learn: bool = True) -> Array:
-        count, mean, square = self._state.moments.get(str(key)) or (
-            0,
-            np.zeros_like(gradient),
-            np.zeros_like(gradient),
-        )
-        if learn:
-            count += 1
-            self._state.moments[str(key)] = (count, mean, square)
-            # Means over all steps so far, until there are enough for the running ones.
-            _blend(square, gradient * gradient, max(1 / count, 1 - _ADAM_MEMORY))
-            _blend(mean, gradient, max(1 / count, 1 - self._steps.momentum))
-        scale = np.sqrt(square)
-        scale += _ADAM_EPSILON
-        return np.divide(mean if learn else gradient, scale, scale)
+        return adam(self._state, str(key), gradient, self._steps.momentum, learn)
 
     def _track(self, at: int, centred: Array, share: float) -> None:
         """Take one step of subspace iteration on the running covariance."""
@@ -217,6 +204,26 @@ class Optimizer:
         kept = np.maximum(kept, self._steps.least_kept * np.sqrt(kept))
         damping = np.ascontiguousarray((basis * (1 - kept)).T)
         self._low_rank[at] = ops.put((basis, damping))
+
+
+def adam(
+    state: OptimizerState, key: str, gradient: Array, momentum: float, learn: bool = True
+) -> Array:
+    """Return Adam's direction. With `learn`, the gradient joins the moments and is used up."""
+    count, mean, square = state.moments.get(key) or (
+        0,
+        np.zeros_like(gradient),
+        np.zeros_like(gradient),
+    )
+    if learn:
+        count += 1
+        state.moments[key] = (count, mean, square)
+        # Means over all steps so far, until there are enough for the running ones.
+        _blend(square, gradient * gradient, max(1 / count, 1 - _ADAM_MEMORY))
+        _blend(mean, gradient, max(1 / count, 1 - momentum))
+    scale = np.sqrt(square)
+    scale += _ADAM_EPSILON
+    return np.divide(mean if learn else gradient, scale, scale)
 
 
 def _blend(mean: Array, new: Array, share: float) -> None:

@@ -1,0 +1,1 @@
+"""The neural autoregressive distribution estimator: any cell given any others."""
