@@ -10,10 +10,14 @@ from skbm.units import Bernoulli, Categorical, Gaussian, Ordered, Spin, Units
 #: The name of a unit type, "auto", or a user's own type.
 Kind = str | type[Units]
 
-KINDS = ("bernoulli", "spin", "ordered", "gaussian", "categorical")
+KINDS = ("bernoulli", "spin", "ordered", "gaussian", "categorical", "count")
 _NAMES: dict[type, str] = dict(
-    zip((Bernoulli, Spin, Ordered, Gaussian, Categorical), KINDS, strict=True)
+    zip((Bernoulli, Spin, Ordered, Gaussian, Categorical), KINDS, strict=False)
 )
+
+
+def is_auto(visible_units: object) -> bool:
+    return isinstance(visible_units, str) and visible_units == "auto"
 
 
 def declared_kinds(visible_units: object, table: Table) -> tuple[list[Kind], dict[int, int]]:

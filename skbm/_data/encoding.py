@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from skbm._data import words
 from skbm._data.frames import Table, aligned
 from skbm._data.marginal import Marginal
 from skbm._data.rows import refuse_infinity
@@ -107,7 +108,7 @@ class Encoding:
             *(
                 (layer_of(kind, len(by_kind[kind])), units_of(kind))
                 for kind in by_kind
-                if kind in ("bernoulli", "spin") or isinstance(kind, type)
+                if kind in ("bernoulli", "spin", "count") or isinstance(kind, type)
             ),
             (self._gaussian, self._gaussian_at),
             *((binned.units, binned.at) for binned in self._binned),
@@ -122,6 +123,10 @@ class Encoding:
         self.is_numeric = bool(self._binned) or self.has_gaussian
         #: Whether no column has more than two values.
         self.is_binary = not self.is_numeric and all(len(column.levels) <= 2 for column in columns)
+        #: Whether the columns are word counts, and their step: 1, or 0 if they are weights.
+        self.is_words = "count" in by_kind
+        self.count_step = columns[0].levels[-1] if self.is_words else 0.0
+        self.is_binary &= not self.is_words
         self._in_order = np.array_equal(self.column_of, np.arange(len(columns)))
         self._rescales = bool(self.location.any() or (self.scale != 1).any())
         self._all_bernoulli = list(by_kind) == ["bernoulli"]
@@ -129,7 +134,7 @@ class Encoding:
     @property
     def is_affine(self) -> bool:
         """Whether unit i is just ``(column i - location) / scale``."""
-        return self._in_order and not len(self._indicators) and not self._binned
+        return self._in_order and not (len(self._indicators) or self._binned or self.is_words)
 
     def takes_as_is(self, matrix: Any) -> bool:
         """Whether a CSR matrix is complete and valid, and encodes by `is_affine`."""
@@ -179,6 +184,9 @@ class Encoding:
         return aligned(table, self.labels, self._empty, grow)
 
     def _states(self, block: Array, dtype: DTypeLike) -> Array:
+        if self.is_words:
+            occurs = (block > 0).astype(dtype)
+            return np.where(np.isnan(block), np.nan, occurs) if np.isnan(block.min()) else occurs
         if self._binned and len(self._binned[0].at) == self.units.width:
             return self._binned[0].states(block, dtype)
         if self._pooling:
@@ -220,7 +228,7 @@ class Encoding:
             return Encoded(rows, block, values)
         if not (np.isfinite(low) and np.isfinite(high)):
             refuse_infinity(table, np.isinf(block).any(axis=0))
-        if not len(self._coded):
+        if self.is_words or not len(self._coded):
             return Encoded(rows, block, values)
         coded = values[:, self._coded]
         if self._rescales:
@@ -284,6 +292,8 @@ class Encoding:
 
     def log_jacobian(self, block: Array) -> Array:
         """Return what turns the probability of some rows' states into one of their values."""
+        if self.is_words:
+            return words.log_density(block, self.scale, self.count_step)
         units = self._gaussian_at
         present = ~np.isnan(block[:, self.column_of[units]])
         total = present @ np.log(self._gaussian.inverse_std / self.scale[units])
@@ -297,6 +307,8 @@ class Encoding:
     def decode_draws(self, states: Array, rng: np.random.Generator) -> Array:
         """Return drawn states as columns, with text still numbered."""
         states = np.asarray(states)
+        if self.is_words:
+            return words.draw(states, self.scale, self.count_step, rng)
         table = self.decode(states, commit=True)
         for binned in self._binned:
             bins = binned.units.bins_of(states[:, binned.at])

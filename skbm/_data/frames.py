@@ -41,6 +41,8 @@ class Table:
     #: "text", "decimal", "date" or the name of a NumPy dtype. A plain array lists none, nor does
     #: a column with neither values nor a telling dtype. Labels of integer type are its digits.
     cell_types: dict[int, str] = field(default_factory=dict)
+    #: Whether the cells that a sparse matrix does not store are missing, rather than 0.
+    absent_is_missing: bool = False
 
     def describe(self, column: int) -> str:
         return f"Column {column if self.names is None else self.names[column]!r}"
@@ -52,19 +54,45 @@ class Table:
 
     def dense(self, rows: Array | slice | tuple[Array | slice, slice]) -> Array:
         """Return some rows as a dense array, which may be a view of the user's."""
-        block = self.values[rows]
-        return block.toarray() if sparse.issparse(block) else np.asarray(block)
+        return self._dense(self.values[rows])
+
+    def _dense(self, block: Any) -> Array:
+        cells = block.toarray() if sparse.issparse(block) else np.asarray(block)
+        if self.absent_is_missing:
+            cells[cells == 0] = np.nan
+        return cells
 
     def columns(self, rows: Array, columns: list[int]) -> Array:
         """Return some cells as a dense array, without making their whole rows dense."""
-        block = (
-            self.values[rows[:, None], columns]
-            if not sparse.issparse(self.values)
-            else self.values[rows][:, columns].toarray()
-        )
-        return np.asarray(block)
+        if sparse.issparse(self.values):
+            return self._dense(self.values[rows][:, columns])
+        return self._dense(self.values[rows[:, None], columns])
+
+    def cells(self, rows: Array, columns: Array) -> Array:
+        """Return the cell at each pair of positions."""
+        return self._dense(self.values[rows, columns]).ravel()
+
+    def with_missing(self, marker: float) -> "Table":
+        """Return the table with the numbers that equal `marker` missing, as NaN already is."""
+        if marker != marker:
+            return self
+        values = self.values.astype(self.float_type)
+        if not sparse.issparse(values):
+            is_number = ~np.isin(np.arange(values.shape[1]), list(self.labels))
+            values[(values == marker) & is_number] = np.nan
+            return replace(self, values=values)
+        values.sum_duplicates()
+        if marker:
+            values.data[values.data == marker] = np.nan
+        else:
+            values.data[np.isnan(values.data)] = 0
+            values.eliminate_zeros()
+        return replace(self, values=values, absent_is_missing=not marker)
 
     def incomplete_columns(self) -> list[int]:
+        if self.absent_is_missing:
+            counts = np.bincount(self.values.indices, minlength=self.values.shape[1])
+            return np.flatnonzero(counts < self.values.shape[0]).tolist()
         if sparse.issparse(self.values):
             return np.unique(self.values.indices[np.isnan(self.values.data)]).tolist()
         return np.flatnonzero(np.isnan(self.values.max(axis=0))).tolist()
@@ -172,7 +200,7 @@ def aligned(table: Table, labels: Labels, ignored: Collection[int], grow: bool =
                 "numbers stored as text, convert them, with NaN for missing cells."
             )
         values[present, at] = meanings[codes]
-    return replace(table, values=values, labels=result)
+    return replace(table, values=values, labels=result, absent_is_missing=False)
 
 
 def joined(first: Table, second: Table) -> Table:
@@ -181,6 +209,9 @@ def joined(first: Table, second: Table) -> Table:
         second = aligned(second, first.labels, first.empty_columns(), grow=True)
         first = aligned(first, second.labels, ())
     parts = [first.values, second.values]
+    if first.absent_is_missing != second.absent_is_missing:
+        first = replace(first, values=first.dense(slice(None)), absent_is_missing=False)
+        parts = [first.values, second.dense(slice(None))]
     if any(map(sparse.issparse, parts)):
         return replace(first, values=sparse.vstack(list(map(sparse.csr_array, parts)), "csr"))
     return replace(first, values=np.concatenate(parts))

@@ -54,6 +54,8 @@ def _extended(old: Column, new: Column, name: str) -> Column:
         return new if old.is_empty else old
     if bool(old.labels) != bool(new.labels):
         raise ValueError(f"{name} holds text in one part of the data and numbers in another.")
+    if old.kind == "count":
+        return old._replace(high=max(old.high, new.high))
     if old.kind == "categorical":
         return _with_categories(old, new)
     values = {old.low, old.high, new.low, new.high}

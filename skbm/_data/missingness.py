@@ -30,9 +30,7 @@ def fit_missingness(rows: Rows, columns: list[Column]) -> Array:
     rates = missing.mean(axis=0)
     order = np.argsort(rates, kind="stable")
     children = order[rates[order] > 0]
-    rules = np.c_[
-        children, children, np.zeros((len(children), 2)), np.tile(rates[children], (2, 1)).T
-    ]
+    rules = independent_rules(rates)
     if not len(children) or len(columns) > _MOST_WITH_PARENTS:
         return rules
     tests = np.array([(at, *pair) for at in order for pair in _bounds(cells[:, at], columns[at])])
@@ -48,6 +46,12 @@ def fit_missingness(rows: Rows, columns: list[Column]) -> Array:
         lacks, where = missing[:, children[child]], holds[:, best]
         rules[child, 1:] = *tests[best], lacks[~where].mean(), lacks[where].mean()
     return rules
+
+
+def independent_rules(rates: Array) -> Array:
+    """Return the rules for columns that lack cells at these rates, whatever the others hold."""
+    at = np.argsort(rates, kind="stable")[np.count_nonzero(rates <= 0) :]
+    return np.c_[at, at, np.zeros((len(at), 2)), rates[at], rates[at]]
 
 
 def blank(cells: Array, rules: Array, kept: Array, rng: np.random.Generator) -> None:

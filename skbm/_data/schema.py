@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skbm import _ops as ops
-from skbm._data.declarations import Kind, declared_kinds
+from skbm._data import words
+from skbm._data.declarations import Kind, declared_kinds, is_auto
 from skbm._data.distribution import CellDistribution
 from skbm._data.marginal import Marginal, Sample
 from skbm._data.refusals import check_one_hot, refuse_free_text, refuse_other_states
@@ -137,6 +138,15 @@ def infer_columns(rows: Rows, visible_units: object, known: Sequence[Column] = (
     """
     table = rows.table
     kinds, groups = declared_kinds(visible_units, table)
+    between_flags = _has_values_between(rows)
+    if (
+        known[0].kind == "count"
+        if known
+        else is_auto(visible_units) and words.holds_words(rows, between_flags)
+    ):
+        kinds = ["count"] * len(kinds)
+    if "count" in kinds:
+        return _count_columns(rows, kinds)
     for at, old in enumerate(known):
         if (old.low < old.high and old.kind in ("ordered", "gaussian")) or (
             old.kind == "categorical" and not old.is_empty
@@ -147,7 +157,7 @@ def infer_columns(rows: Rows, visible_units: object, known: Sequence[Column] = (
         kinds,
         rows.low.tolist(),
         rows.high.tolist(),
-        _has_values_between(rows).tolist(),
+        between_flags.tolist(),
         strict=True,
     )
     undecided = []
@@ -192,6 +202,18 @@ def infer_columns(rows: Rows, visible_units: object, known: Sequence[Column] = (
     if not known and all(column.is_empty for column in columns.values()):
         raise ValueError("Every cell of X is missing (NaN): there is nothing to learn from.")
     return [columns[at] for at in range(len(kinds))]
+
+
+def _count_columns(rows: Rows, kinds: list[Kind]) -> list[Column]:
+    """Their `scale` is the mean of a positive value, and their last level its step, or 0."""
+    if set(kinds) != {"count"} or rows.table.labels or (rows.low < 0).any():
+        raise ValueError(
+            "Word counts are numbers of at least 0 in every column. For other data, or beside "
+            "other unit types, use visible_units='ordered'."
+        )
+    means, step = words.amounts(rows)
+    pairs = zip(np.nan_to_num(rows.high).tolist(), means.tolist(), strict=True)
+    return [Column("count", 0.0, high, True, (0.0, step), scale=mean) for high, mean in pairs]
 
 
 def _set_by_categories(rows: Rows, columns: dict[int, Column]) -> Iterator[int]:

@@ -143,7 +143,8 @@ def fill_missing(
     is_matrix = library == "pandas" and set(X.dtypes) in ({np.dtype("f4")}, {np.dtype("f8")})
     is_matrix = is_matrix and "bool" not in fitted["cell_types"].values()
     if not (labels or table.labels) and (not library or is_matrix):
-        filled = table.values.copy() if sparse.issparse(table.values) else np.array(table.values)
+        stays_sparse = sparse.issparse(table.values) and not table.absent_is_missing
+        filled = table.values.copy() if stays_sparse else np.array(table.dense(slice(None)))
         if len(fills):
             filled[rows, columns] = fills
         if library:

@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 from skbm import _ops as ops
 from skbm._data.dask import client_for, cluster_rows
 from skbm._data.encoding import Encoded, Encoding
+from skbm._data.frames import Table
 from skbm._data.growth import encoding_for
 from skbm._data.missingness import fit_missingness
 from skbm._data.rows import Rows, weighted_rows
@@ -119,7 +120,11 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CallbackSupportMi
         options = Options.of(vars(self), partial=partial, fresh=fresh)
         metadata = None if sample_weight is None else {"sample_weight": sample_weight}
         with ops.on_device(input_device(X)), client_for(X) as client:
+            if client is not None and not np.isnan(self.missing_values):
+                raise ValueError("On a cluster, missing cells must be NaN: recode missing_values.")
             rows, known = self._training_rows(X, y, sample_weight, options, client, **labels)
+            if rows is None:
+                return self
             known["_seed"] = self._draw_seed() if fresh else self._seed
             for retry in (False, True):
                 try:
@@ -143,13 +148,20 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CallbackSupportMi
         options: Options,
         client: "Client | None",
         **labels: Data,
-    ) -> tuple[Rows, Attributes]:
-        """Return the rows to train on, and the attributes that follow from them alone."""
+    ) -> tuple[Rows | None, Attributes]:
+        """Return the rows to train on, if any, and the attributes that follow from them alone."""
         if client is None:
             table, known = self._first_read(X, options.fresh)
-            return weighted_rows(table, sample_weight), known
+            is_done = self._fit_table(table, known, sample_weight, options)
+            return None if is_done else weighted_rows(table, sample_weight), known
         rows = cluster_rows(client, X, sample_weight)
         return rows, self._first_read(rows.table.values, options.fresh)[1]
+
+    def _fit_table(
+        self, table: Table, known: Attributes, sample_weight: ArrayLike | None, options: Options
+    ) -> bool:
+        """Fit a table that needs no gradient steps, and return whether it was one."""
+        return False
 
     @with_callbacks
     def _run(self, rows: Rows, known: Attributes, options: Options, **user_data: object) -> None:

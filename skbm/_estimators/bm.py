@@ -119,6 +119,7 @@ class BoltzmannMachine(Undirected):
         n_components: int = 128,
         *,
         visible_units: VisibleUnits = "auto",
+        missing_values: float = np.nan,
         hidden_units: UnitType = "auto",
         lateral: str = "both",
         coupling_mask: ArrayLike | None = None,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from skbm._estimators.docs import shared_docs
@@ -106,6 +107,7 @@ class DeepBoltzmannMachine(Undirected):
         n_components: int | tuple[int, ...] = (256, 128),
         *,
         visible_units: VisibleUnits = "auto",
+        missing_values: float = np.nan,
         hidden_units: UnitType = "auto",
         pretrain: bool = True,
         algorithm: str = "pcd",

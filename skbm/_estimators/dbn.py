@@ -122,6 +122,7 @@ class DeepBeliefNetwork(Generative):
         n_components: int | tuple[int, ...] = (256, 256),
         *,
         visible_units: VisibleUnits = "auto",
+        missing_values: float = np.nan,
         fine_tune: bool = True,
         n_importance_samples: int = 5,
         algorithm: str = "pcd",

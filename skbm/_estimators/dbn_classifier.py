@@ -2,6 +2,8 @@
 
 from typing import ClassVar
 
+import numpy as np
+
 from skbm._estimators.classifying import Classifying
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.given import stack_attributes
@@ -107,6 +109,7 @@ class DeepBeliefClassifier(Classifying):
         n_components: int | tuple[int, ...] = (256, 256),
         *,
         visible_units: VisibleUnits = "auto",
+        missing_values: float = np.nan,
         n_fine_tune_iter: int | str = "auto",
         fine_tune_learning_rate: float = 0.004,
         input_dropout: float | str = "auto",

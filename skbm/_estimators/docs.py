@@ -13,7 +13,13 @@ visible_units : str, sequence or mapping, default="auto"
     and other numbers are ordered. An ordered column learns its own distribution, so it
     needs no scaling, and its samples keep to its range and grid. A tuple of columns mapped
     to "categorical" is one one-hot variable. A subclass of `skbm.units.Units` can stand
-    for a name.""",
+    for a name. "count" is for word counts and TF-IDF: a unit says whether a word occurs. "auto"
+    takes it for 100 or more columns that are mostly 0, and look like those.
+{missing_values}""",
+    "missing_values": """\
+missing_values : float, default=np.nan
+    A number that marks missing cells, as NaN and None always do. With 0, the cells that a
+    sparse matrix does not store are missing.""",
     "hidden_units": """\
 hidden_units : {"auto", "bernoulli", "rectified"} or subclass of Units, default="auto"
     Rectified units are Gaussians truncated at 0. They cannot be coupled to each other or to
@@ -169,8 +175,8 @@ X : ndarray or data frame of shape (n_given * n_samples, n_features)
     fitted on a frame returns a frame with the same columns and dtypes.""",
     "wrapped": """\
 estimator : skbm estimator, default=None
-    The generative model to fit. By default it is a `NADE`, or beyond 200 columns a
-    `RestrictedBoltzmannMachine`.""",
+    The generative model to fit. By default it is a `NADE`, or a `RestrictedBoltzmannMachine`
+    for ratings, more than 200 columns, Dask arrays and tensors.""",
     "wrapped_attributes": """\
 estimator_ : skbm estimator
     The fitted model.

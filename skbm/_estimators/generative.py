@@ -90,14 +90,19 @@ class Generative(Model, Completing):
             raise ValueError(
                 f"X has {hidden.shape[1]} columns, but transform gives {self._n_features_out}."
             )
-        if self.hidden_location_ is not None and self.hidden_scale_ is not None:
-            hidden = (hidden / self.hidden_scale_ + self.hidden_location_).astype(hidden.dtype)
+        hidden = self._hidden_states(hidden)
         layer = min(self._output_layers(), default=0)
         hidden = hidden[:, : len(self._means[layer])]
         values = self._inference(hidden.dtype).expected_visible(layer, ops.put(hidden))
         encoding = self._encoding
         columns = encoding.decode(values, commit=False).astype(hidden.dtype, copy=False)
         return write_rows(columns, encoding.labels, self._layout, as_fitted=False)
+
+    def _hidden_states(self, features: Array) -> Array:
+        """Undo what `transform` does to the hidden units' means."""
+        if self.hidden_location_ is None or self.hidden_scale_ is None:
+            return features
+        return (features / self.hidden_scale_ + self.hidden_location_).astype(features.dtype)
 
     @on_input_device
     def score_samples(self, X: Data, *, n_draws: int | None = None) -> Array:

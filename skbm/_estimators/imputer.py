@@ -31,6 +31,7 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, Wrapping):
     Parameters
     ----------
     {wrapped}
+    {missing_values}
     sample_posterior : bool, default=False
         Draw the fills instead of giving the best guess. `fit` then also draws the model's
         parameters, by giving the rows random weights. For multiple imputation, call
@@ -71,11 +72,13 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, Wrapping):
         self,
         estimator: Completing | None = None,
         *,
+        missing_values: float = np.nan,
         sample_posterior: bool = False,
         add_indicator: bool = False,
         random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
+        self.missing_values = missing_values
         self.sample_posterior = sample_posterior
         self.add_indicator = add_indicator
         self.random_state = random_state
@@ -104,7 +107,7 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, Wrapping):
         """
         FLAG.check("sample_posterior", self.sample_posterior)
         FLAG.check("add_indicator", self.add_indicator)
-        model, skipped = self._new_model(X, sample_weight)
+        model, skipped = self._new_model(X, sample_weight, self.missing_values)
         X = blanked(X, skipped)
         if self.sample_posterior:
             rng = np.random.default_rng(draw_seed(model.random_state))
@@ -183,5 +186,7 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, Wrapping):
         # Earlier releases had no indicators, and 0.2.0 modelled every column.
         fitted: dict[str, Any] = {"passthrough_columns_": [], "indicator_columns_": []}
         super().__setstate__(
-            {"add_indicator": False} | (fitted if "estimator_" in state else {}) | state
+            {"add_indicator": False, "missing_values": np.nan}
+            | (fitted if "estimator_" in state else {})
+            | state
         )

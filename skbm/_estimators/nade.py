@@ -10,6 +10,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from skbm import _ops as ops
+from skbm._data.declarations import is_auto
 from skbm._data.encoding import Encoded, Encoding
 from skbm._data.growth import encoding_for
 from skbm._data.missingness import fit_missingness
@@ -46,6 +47,7 @@ class NADE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Completing):
         Rectified linear hidden units.
     visible_units : str, sequence or mapping, default="auto"
         "ordered" or "categorical", in the forms that `RestrictedBoltzmannMachine` takes.
+    {missing_values}
     learning_rate : float or "auto", default="auto"
         A relative rate: "auto" is 0.05, and 0.1 takes steps twice as large.
     batch_size : int or "auto", default="auto"
@@ -96,6 +98,7 @@ class NADE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Completing):
         n_components: int = 256,
         *,
         visible_units: VisibleUnits = "auto",
+        missing_values: float = np.nan,
         learning_rate: float | str = "auto",
         batch_size: int | str = "auto",
         n_iter: int | str = "auto",
@@ -137,7 +140,9 @@ class NADE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Completing):
                 "RestrictedBoltzmannMachine has no such limit."
             )
         rows = weighted_rows(table, sample_weight)
-        encoding = encoding_for(rows, self.visible_units, None, partial=False)[0]
+        # Column by column, "auto" never takes the table for word counts.
+        kinds = {} if is_auto(self.visible_units) else self.visible_units
+        encoding = encoding_for(rows, kinds, None, partial=False)[0]
         for at, column in enumerate(encoding.columns):
             is_plain = column.marginal or column.categories or not column.between
             if not is_plain or column.group is not None or column.kind == "gaussian":

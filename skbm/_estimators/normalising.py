@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from skbm import _ops as ops
 from skbm._inference import partition
 from skbm._inference.exact import Enumeration
+from skbm._inference.linear import LinearMachine
 from skbm._inference.partition import Annealer, LogPartition
 from skbm._inference.undirected import Machine
 from skbm._model.network import Network
@@ -50,6 +51,8 @@ def _log_partition(
     tolerance: float | None,
     seed: int,
 ) -> LogPartition:
+    if isinstance(machine, LinearMachine):
+        return LogPartition(machine.exact_log_partition(), 0.0, True)
     plan = Enumeration(machine.network, np.ones(len(machine.variance), bool))
     if method == "exact" and not plan.grid.fits(_LOG2_MOST_CELLS):
         raise ValueError(

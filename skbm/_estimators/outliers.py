@@ -104,7 +104,7 @@ class BoltzmannOutlierDetector(OutlierMixin, Wrapping):
         rows = weighted_rows(table, sample_weight)
         most = _TYPICAL_ROWS if self.contamination == "auto" else table.values.shape[0]
         numbers = rows.evenly(min(rows.epoch_size, max(most, _TYPICAL_ROWS)))
-        sample = Table(table.values[numbers], labels=table.labels)
+        sample = Table(table.dense(numbers), labels=table.labels)
         columns = _own_distributions(model, sample)
         surprises = _surprises(model, columns, sample)
         typical = np.nansum(surprises, axis=0) / (surprises == surprises).sum(axis=0).clip(1)

@@ -86,6 +86,7 @@ RULES: Mapping[str, Rule] = {
     "inference": one_of("mean-field", "gibbs"),
     "l1_penalty": NON_NEGATIVE,
     "learning_rate": POSITIVE | AUTO,
+    "missing_values": number("a number", lambda value: not np.isinf(value)),
     "n_chains": integer(1) | AUTO,
     "n_gibbs_steps": integer(1) | AUTO,
     "n_importance_samples": integer(1),

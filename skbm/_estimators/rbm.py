@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from skbm import _ops as ops
+from skbm._data import words
+from skbm._data.rows import refuse_infinity
 from skbm._estimators.blocks import Blocks
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.given import checked, given_encoding, layer_attributes
@@ -21,22 +23,30 @@ from skbm._estimators.parameters import (
     integer,
     one_of,
 )
+from skbm._estimators.rating import Rating
 from skbm._estimators.tabular import Attributes
-from skbm._estimators.undirected import Undirected
 from skbm._model.network import Network
 from skbm._ops import Array
 
 #: Above this density BLAS on dense blocks beats a sparse product.
 _DENSE_FROM = 0.06
+#: The length of a document's features, which suits a linear model's default penalty.
+_TOPIC_NORM = 3
 
 
 @shared_docs
-class RestrictedBoltzmannMachine(Undirected):
+class RestrictedBoltzmannMachine(Rating):
     """A Boltzmann machine whose only couplings join visible to hidden units.
 
     The hidden units sum out in closed form, so features are one matrix product and the
     likelihood is exact up to log Z. Up to a third of rectified hidden units each follow one
     visible unit, with fixed weights, so that the features keep the columns themselves.
+
+    Two kinds of data get their own treatment. A matrix of ratings, with over 70% of its cells
+    missing and the others on one scale, gets ``hidden_units="linear"``: at most 16 of them are
+    then active, they are fitted by variational Bayes, and of the training parameters only
+    `n_iter` counts. For word counts, `transform` gives the hidden units' fields, scaled so that
+    a document's length has no effect.
 
     Parameters
     ----------
@@ -89,7 +99,12 @@ class RestrictedBoltzmannMachine(Undirected):
     array([[1., 1., 0., 0.]])
     """
 
-    _rules: ClassVar = {**RULES, "n_components": integer(1), "algorithm": one_of("pcd", "cd", "pt")}
+    _rules: ClassVar = {
+        **RULES,
+        "n_components": integer(1),
+        "algorithm": one_of("pcd", "cd", "pt"),
+        "hidden_units": one_of("linear") | RULES["hidden_units"],
+    }
 
     components_: Array
     intercept_visible_: Array
@@ -100,6 +115,7 @@ class RestrictedBoltzmannMachine(Undirected):
         n_components: int = 256,
         *,
         visible_units: VisibleUnits = "auto",
+        missing_values: float = np.nan,
         hidden_units: UnitType = "auto",
         algorithm: str = "pcd",
         n_gibbs_steps: int | str = "auto",
@@ -167,9 +183,44 @@ class RestrictedBoltzmannMachine(Undirected):
     def _published(self, networks: list[Network]) -> Attributes:
         return layer_attributes(networks[0])
 
+    def _topics(self, blocks: Blocks) -> Array:
+        """Return the fields of weighted documents, less that of the mean one, at one length."""
+        table, shares, step = blocks.table, self._means[0], self._encoding.count_step
+        weights = np.ascontiguousarray(ops.to_host(self.components_).T, np.float64)
+        units = np.ones(len(shares)) if step else self._encoding.scale
+        typical = shares * -np.log(shares)
+        centre = typical @ weights / np.sqrt(typical @ -np.log(shares))
+        topics = np.empty((table.values.shape[0], len(centre)), table.float_type)
+
+        def fill(rows: slice) -> None:
+            counts = sparse.csr_array(table.values[rows])
+            refuse_infinity(table, np.bincount(counts.indices, np.isinf(counts.data)) > 0)
+            fields = words.weighted(counts, units, shares) @ weights - centre
+            topics[rows] = fields * (_TOPIC_NORM / np.linalg.norm(fields, axis=1))[:, None]
+
+        blocks.each(fill, ops.blocks(*topics.shape))
+        return topics
+
+    def _hidden_states(self, features: Array) -> Array:
+        if not self._encoding.is_words:
+            return super()._hidden_states(features)
+        network = self._networks()[0].astype(features.dtype)
+        typical = np.asarray(self._means[0] @ network.coefs[0] + network.biases[1])
+        spread = np.sqrt(self._variance @ np.asarray(network.coefs[0] ** 2).sum(axis=1))
+        return (
+            network.units[1].mean(typical + features * spread / _TOPIC_NORM).astype(features.dtype)
+        )
+
     def _transform(self, blocks: Blocks) -> Array:
         encoding, matrix, dtype = self._encoding, blocks.table.values, blocks.table.float_type
-        is_thin = sparse.issparse(matrix) and matrix.nnz < _DENSE_FROM * prod(matrix.shape)
+        if encoding.is_words:
+            return self._topics(blocks)
+        is_thin = (
+            not self._is_linear
+            and not blocks.table.absent_is_missing
+            and sparse.issparse(matrix)
+            and matrix.nnz < _DENSE_FROM * prod(matrix.shape)
+        )
         if not (is_thin and encoding.takes_as_is(matrix)):
             return super()._transform(blocks)
         # Fold the encoding into the weights, so that the rows can stay sparse.

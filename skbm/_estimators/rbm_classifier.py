@@ -121,6 +121,7 @@ class RBMClassifier(Classifying, Undirected):
         n_components: int = 256,
         *,
         visible_units: VisibleUnits = "auto",
+        missing_values: float = np.nan,
         hidden_units: UnitType = "auto",
         objective: str = "hybrid",
         generative_weight: float = 0.05,

@@ -156,6 +156,7 @@ class SigmoidBeliefNetwork(Generative):
         n_components: int | tuple[int, ...] = 300,
         *,
         visible_units: VisibleUnits = "auto",
+        missing_values: float = np.nan,
         autoregressive: bool = False,
         algorithm: str = "rws",
         n_importance_samples: int = 10,

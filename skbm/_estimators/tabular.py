@@ -26,6 +26,7 @@ class Tabular(BaseEstimator, ABC):
     _rules: ClassVar[Mapping[str, Rule]] = RULES
 
     visible_units: VisibleUnits
+    missing_values: float
     n_jobs: int | None
     verbose: int
     random_state: Seed
@@ -86,7 +87,7 @@ class Tabular(BaseEstimator, ABC):
         validate_data(
             columns, X if table.names else table.values, reset=reset, skip_check_array=True
         )
-        return table
+        return table.with_missing(self.missing_values)
 
     def _assign(self, attributes: Attributes, fresh: bool) -> None:
         if fresh:

@@ -8,15 +8,17 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skbm import _ops as ops
 from skbm._data.declarations import declared_kinds
 from skbm._data.frames import frame_library, read_table
+from skbm._data.ratings import holds_ratings
 from skbm._data.refusals import why_not_categories
 from skbm._data.rows import weighted_rows
 from skbm._data.schema import MOST_CATEGORIES
 from skbm._data.writing import with_columns
 from skbm._estimators.completing import Completing
 from skbm._estimators.nade import MOST_COLUMNS, NADE
-from skbm._estimators.parameters import Data, Seed
+from skbm._estimators.parameters import RULES, Data, Seed
 from skbm._estimators.rbm import RestrictedBoltzmannMachine
 
 
@@ -41,16 +43,23 @@ class Wrapping(BaseEstimator):
     def feature_names_in_(self) -> Any:
         return self.estimator_.feature_names_in_
 
-    def _new_model(self, X: Data, sample_weight: ArrayLike | None) -> tuple[Any, list[int]]:
+    def _new_model(
+        self, X: Data, sample_weight: ArrayLike | None, missing_values: float = np.nan
+    ) -> tuple[Any, list[int]]:
         """Return the model to fit, and the columns to leave out."""
-        if self.estimator is None:
-            shape = X.shape if hasattr(X, "shape") else np.array(X, object).shape
-            is_wide = len(shape) == 2 and shape[1] > MOST_COLUMNS
-            model = RestrictedBoltzmannMachine() if is_wide else NADE()
-        else:
+        RULES["missing_values"].check("missing_values", missing_values)
+        if self.estimator is not None:
             model = clone(self.estimator)
+        elif ops.is_dask_array(X) or ops.device_of(X) is not None:
+            model = RestrictedBoltzmannMachine()
+        else:
+            table = read_table(X, allow_dates=True).with_missing(missing_values)
+            is_wide = table.values.shape[1] > MOST_COLUMNS
+            model = RestrictedBoltzmannMachine() if is_wide or holds_ratings(table) else NADE()
         if not isinstance(model, Completing):
             raise TypeError(f"estimator must be a generative model from skbm; got {model!r}.")
+        if not np.isnan(missing_values):
+            model.set_params(missing_values=missing_values)
         if self.random_state is not None:
             model.set_params(random_state=self.random_state)
         return model, _columns_to_skip(X, model.visible_units, sample_weight)

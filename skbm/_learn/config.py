@@ -197,7 +197,7 @@ def hidden_type(
     is_bounded = not units.continuous.any()
     rectifies = (
         is_bounded
-        and not encoding.is_binary
+        and not (encoding.is_binary or encoding.is_words)
         and not given
         and options.lateral != "hidden"
         and len(options.n_components) == 1

@@ -82,13 +82,15 @@ class JointGaussian:
         return np.linalg.inv(self.precision * same)
 
     def _squared_errors(self, moments: Array, same: Array) -> Array:
-        """Return the errors of predicting each variable from other groups, in rows with `moments`."""
+        """Return the errors of predicting each variable from the other groups, in some rows."""
         residuals = self._residual_covariance(same) @ self.precision
         residuals = np.c_[residuals, -residuals @ self.mean]
         return np.vecdot(residuals @ moments, residuals)
 
     @classmethod
-    def fit(cls, folds: list[Array], groups: Array, ridge: Array, optional: Array) -> tuple["JointGaussian", list["JointGaussian"]]:
+    def fit(
+        cls, folds: list[Array], groups: Array, ridge: Array, optional: Array
+    ) -> tuple["JointGaussian", list["JointGaussian"]]:
         """Fit all folds by EM, and return that fit with one that leaves out each fold.
 
         `ridge` is added to each variable's sum of squares. So is a multiple of what the other

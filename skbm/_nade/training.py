@@ -161,7 +161,10 @@ def _solving_cost(n_missing: float) -> float:
 
 def _joint_inputs(layout: Layout, deviations: Array) -> Array:
     """Return the inputs of the Gaussian: the numbers, and the levels that others depend on most."""
-    levels, deviations = np.arange(layout.first_level, deviations.shape[1]), np.nan_to_num(deviations)
+    levels, deviations = (
+        np.arange(layout.first_level, deviations.shape[1]),
+        np.nan_to_num(deviations),
+    )
     # Of two levels, one says all.
     is_first = np.diff(layout.variables, prepend=-1)[levels] > 0
     levels = levels[~(is_first & (layout.sizes.repeat(layout.sizes) == 2))]

@@ -24,7 +24,13 @@ __all__ = [
 ]
 
 #: The types that have one unit a variable, by name.
-_NAMED: dict[str, type[Units]] = {"bernoulli": Bernoulli, "spin": Spin, "rectified": Rectified}
+_NAMED: dict[str, type[Units]] = {
+    "bernoulli": Bernoulli,
+    "spin": Spin,
+    "rectified": Rectified,
+    "linear": Gaussian,
+    "count": Bernoulli,
+}
 
 
 def layer_of(kind: str | type[Units], width: int) -> Units:
