@@ -8,8 +8,10 @@ from skbm._estimators.dbn_classifier import DeepBeliefClassifier
 from skbm._estimators.imputer import BoltzmannImputer
 from skbm._estimators.nade import NADE
 from skbm._estimators.outliers import BoltzmannOutlierDetector
+from skbm._estimators.patches import PatchFeatures
 from skbm._estimators.rbm import RestrictedBoltzmannMachine
 from skbm._estimators.rbm_classifier import RBMClassifier
+from skbm._estimators.regressors import DeepBeliefRegressor, RBMRegressor
 from skbm._estimators.sbn import DescriptionLength, SigmoidBeliefNetwork
 from skbm._inference.partition import LogPartition
 from skbm._learn.trainer import DivergenceError
@@ -24,11 +26,14 @@ __all__ = [
     "CellDistribution",
     "DeepBeliefClassifier",
     "DeepBeliefNetwork",
+    "DeepBeliefRegressor",
     "DeepBoltzmannMachine",
     "DescriptionLength",
     "DivergenceError",
     "LogPartition",
+    "PatchFeatures",
     "RBMClassifier",
+    "RBMRegressor",
     "RestrictedBoltzmannMachine",
     "SigmoidBeliefNetwork",
 ]

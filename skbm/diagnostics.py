@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import pairwise_distances_argmin_min
 
-from skbm._data.encoding import Encoded, Encoding
+from skbm._data.encoding import Encoded
 from skbm._estimators.completing import Completing
 from skbm._estimators.parameters import Data, Seed, integer
 from skbm._estimators.undirected import Undirected
@@ -209,7 +209,7 @@ def memorisation(
     mean = np.nan_to_num(np.nanmean(train, axis=0))
     # Two deviations of a number count as much as flipping a binary column.
     encoding = estimator._encoding
-    entries = _entries(encoding)
+    entries = encoding.entries
     kinds = estimator.visible_units_[encoding.column_of[entries]]
     is_number = ((kinds == "ordered") | (kinds == "gaussian")) & _varies(train)
     flips = (encoding.scale * encoding.units.span)[entries]
@@ -226,15 +226,10 @@ def _unit_values(estimator: Undirected, X: Data) -> Array:
     return estimator._blocks(X).collect(lambda block: block.values, shape=estimator._variance.shape)
 
 
-def _entries(encoding: Encoding) -> Array:
-    """Return the first unit of each column, and every unit of a categorical one."""
-    return np.flatnonzero(encoding.is_category | (np.diff(encoding.column_of, prepend=-1) != 0))
-
-
 def _column_values(estimator: Completing, X: Data) -> Array:
     """Return numbers as they are, not by their bins, and categories as one-hot."""
     blocks, encoding = estimator._blocks(X), estimator._encoding
-    entries = _entries(encoding)
+    entries = encoding.entries
 
     def values(block: Encoded) -> Array:
         cells = block.cells[:, encoding.column_of[entries]]

@@ -132,7 +132,9 @@ def test_constant_and_empty_columns_and_empty_rows(estimator):
     assert model.score_samples(X[:1]) == 0
     assert (model.sample(20)[:, 5] == 7.5).all()
     filled = model.impute(X)
-    assert np.isfinite(filled).all()
+    assert np.isfinite(filled[:, :6]).all()
+    assert np.isnan(filled[:, 6]).all()
+    assert np.isnan(model.sample(3)[:, 6]).all()
     assert filled[0, 5] == 7.5
     assert (abs(filled[0, :5] - NUMBERS.mean(axis=0)) < 0.35 * NUMBERS.std(axis=0)).all()
     assert np.isfinite(model.transform(X)).all()

@@ -131,6 +131,11 @@ class Encoding:
         self._rescales = bool(self.location.any() or (self.scale != 1).any())
         self._all_bernoulli = list(by_kind) == ["bernoulli"]
 
+    @cached_property
+    def entries(self) -> Array:
+        """The first unit of each column, and every unit of a categorical one."""
+        return np.flatnonzero(self.is_category | (np.diff(self.column_of, prepend=-1) != 0))
+
     @property
     def is_affine(self) -> bool:
         """Whether unit i is just ``(column i - location) / scale``."""

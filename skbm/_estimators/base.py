@@ -78,6 +78,9 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CallbackSupportMi
         """Return the layers whose units are coupled to each other, or refuse the layers."""
         return []
 
+    def _label_units(self, n_classes: int) -> Units:
+        return Categorical([n_classes])
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
@@ -199,7 +202,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CallbackSupportMi
         """Return new parameters, or copies of the fitted ones with their units at new `places`."""
         layers = [data.units, *(layer_of(hidden, size) for size in options.n_components)]
         if "classes_" in known:
-            layers.append(Categorical([len(known["classes_"])]))
+            layers.append(self._label_units(len(known["classes_"])))
         lateral, history = self._lateral_layers(layers), [] if options.fresh else self.history_[:]
         seed = known["_seed"]
         state = TrainState([], [], Noise([seed, len(history)]), seed, history=history)

@@ -14,6 +14,7 @@ from skbm._data.encoding import Encoded
 from skbm._data.frames import joined
 from skbm._data.rows import Rows, checked_weights, weighted_rows
 from skbm._estimators.base import Model
+from skbm._estimators.blocks import Blocks
 from skbm._estimators.dispatch import on_input_device
 from skbm._estimators.parameters import Data
 from skbm._estimators.tabular import Attributes
@@ -123,7 +124,9 @@ class Classifying(ClassifierMixin, Model):
         log_probabilities : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`; float32 if `X` is, else float64.
         """
-        blocks = self._blocks(X)
+        return self._log_probabilities(self._blocks(X))
+
+    def _log_probabilities(self, blocks: Blocks) -> Array:
         inference = self._inference(blocks.table.float_type)
 
         def compute(block: Encoded) -> Array:

@@ -46,6 +46,10 @@ class Completing(Tabular):
     def _conditional(self, column: int) -> Conditional:
         """Describe a column that had values in `fit`."""
 
+    def _models_rows(self) -> bool:
+        """Raise if this estimator's settings leave it without a model of the rows."""
+        return True
+
     def score(
         self, X: Data, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> float:
@@ -139,6 +143,7 @@ class Completing(Tabular):
             A copy. Fills in an integer column of a frame are rounded.
         """
         check_is_fitted(self)
+        self._models_rows()
         original, encoding = self._read(X), self._encoding
         seed = self._seed_of_call(random_state) if draw else None
 

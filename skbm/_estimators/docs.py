@@ -173,6 +173,12 @@ random_state : int, RandomState or Generator, default=None
 X : ndarray or data frame of shape (n_given * n_samples, n_features)
     Rows in the data's own labels and units, those of the first `given` row first. A model
     fitted on a frame returns a frame with the same columns and dtypes.""",
+    "regressor_attributes": """\
+estimators_ : list of list of classifiers
+    For each target, one to five classifiers of its bins, each fitted without a fold of the
+    rows. Their log-probabilities are averaged.
+trust_ : ndarray of shape (n_targets,)
+    The factor on what they add to the trend, chosen on those folds. 0 leaves the trend alone.""",
     "wrapped": """\
 estimator : skbm estimator, default=None
     The generative model to fit. By default it is a `NADE`, or a `RestrictedBoltzmannMachine`

@@ -256,7 +256,7 @@ class Generative(Model, Completing):
             values, chances = block.values.copy(), np.empty((len(block.values), len(levels)))
             values[:, own] = np.nan
             for rows, particles in inference.particles(values, _CELL_DRAWS):
-                chances[rows] = particles.probabilities(own, levels)
+                chances[rows] = particles.probabilities(0, own, levels)
             return distribution(chances).probabilities
 
         return distribution(np.empty((0, len(levels)))).values, given_the_rest

@@ -16,6 +16,7 @@ from skbm._estimators.dispatch import on_own_device
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.given import checked, given_encoding, layer_attributes
 from skbm._estimators.parameters import (
+    FLAG,
     POSITIVE,
     RULES,
     Categories,
@@ -35,7 +36,7 @@ from skbm._learn import recipes
 from skbm._learn.config import Options
 from skbm._model.network import Network, States
 from skbm._ops import Array
-from skbm.units import Categorical
+from skbm.units import Ordered, Units
 
 _MISSING = "Missing cells (NaN) and unseen categories"
 
@@ -60,6 +61,9 @@ class RBMClassifier(Classifying, Undirected):
         missing cells or unlabelled rows, and gives no samples or likelihoods.
     generative_weight : float, default=0.05
         Weight of the generative term in the hybrid objective; the other has weight 1.
+    ordered_classes : bool, default=False
+        Take the sorted classes for steps along a scale. Two units then stand for them all, as for
+        an ordered column, so that neighbouring classes learn from each other.
     {model_moments}
     {chains}
     n_mean_field_iter : int, default=20
@@ -74,7 +78,7 @@ class RBMClassifier(Classifying, Undirected):
         The labels.
     {layer_attributes}
     class_components_ : ndarray of shape (n_components, n_classes)
-        Couplings between hidden units and classes.
+        Couplings between hidden units and classes, or the two units of ordered ones.
     intercept_class_ : ndarray of shape (n_classes,)
         Biases of the classes.
     {attributes}
@@ -106,10 +110,12 @@ class RBMClassifier(Classifying, Undirected):
         "algorithm": one_of("pcd", "cd", "pt"),
         "objective": one_of("hybrid", "generative", "discriminative"),
         "generative_weight": POSITIVE,
+        "ordered_classes": FLAG,
     }
     _recipe = recipes.labelled
 
     objective: str
+    ordered_classes: bool
     components_: Array
     class_components_: Array
     intercept_visible_: Array
@@ -125,6 +131,7 @@ class RBMClassifier(Classifying, Undirected):
         hidden_units: UnitType = "auto",
         objective: str = "hybrid",
         generative_weight: float = 0.05,
+        ordered_classes: bool = False,
         algorithm: str = "pcd",
         n_gibbs_steps: int | str = "auto",
         n_chains: int | str = "auto",
@@ -198,6 +205,8 @@ class RBMClassifier(Classifying, Undirected):
             classes is not None and any(model.classes_ != classes)
         ):
             raise ValueError(f"classes must be {len(last)} different labels, sorted.")
+        if model.ordered_classes:
+            raise ValueError("from_parameters takes a unit for each class, so not ordered_classes.")
         return model._adopt(encoding, [Network.stack([], [visible, hidden, last], coefs)])
 
     def __sklearn_tags__(self) -> Tags:
@@ -285,7 +294,10 @@ class RBMClassifier(Classifying, Undirected):
             if np.ndim(y) or y not in self.classes_.tolist():
                 raise ValueError(f"y must be one of {self.classes_!r}; got {y!r}.")
             network = machine.network.section(0, 2)
-            effect = machine.network.coefs[1][:, self.classes_.tolist().index(y)]
+            effect = (
+                machine.network.coefs[1]
+                @ machine.network.units[2].levels(0)[self.classes_.tolist().index(y)]
+            )
             network.biases[1] = network.biases[1] + effect
             mixture = machine.mixture and machine.mixture._replace(means=machine.mixture.means[:2])
             machine = replace(
@@ -324,12 +336,18 @@ class RBMClassifier(Classifying, Undirected):
             means[rows] = particles.mean(1)
         return [means]
 
+    def _label_units(self, n_classes: int) -> Units:
+        # Two classes have no order to learn from.
+        if self.ordered_classes and n_classes > 2:
+            return Ordered.evenly_spaced(n_classes)
+        return super()._label_units(n_classes)
+
     def _networks(self) -> list[Network]:
         biases = [self.intercept_visible_, self.intercept_hidden_, self.intercept_class_]
         units = [
             self._encoding.units,
             *self._hidden_layers(biases[1:2]),
-            Categorical([len(biases[2])]),
+            self._label_units(len(self.classes_)),
         ]
         return [Network.stack(units, biases, [self.components_.T, self.class_components_])]
 

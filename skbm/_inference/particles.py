@@ -36,15 +36,15 @@ class Particles:
         values = np.broadcast_to(values, (*weights.shape, values.shape[-1]))
         return (weights[:, None] @ values)[:, 0]
 
-    def probabilities(self, own: Array, levels: Array) -> Array:
-        """Return the posterior over the `levels` of a missing variable, whose units are `own`."""
-        units = self.units[0]
-        if np.broadcast_to(self.summed.get(0, False), self.states[0].shape)[..., own].all():
+    def probabilities(self, layer: int, own: Array, levels: Array) -> Array:
+        """Return the posterior over the `levels` of a free variable, whose units are `own`."""
+        units = self.units[layer]
+        if np.broadcast_to(self.summed.get(layer, False), self.states[layer].shape)[..., own].all():
             log_base = units.select(own).log_base(levels)
-            log_odds = self.field(0)[..., own] @ levels.T
+            log_odds = self.field(layer)[..., own] @ levels.T
             chances = ops.softmax(log_odds if log_base is None else log_odds + log_base.sum(axis=1))
         else:
-            nearness = self.states[0][..., own] @ levels.T - (levels**2).sum(axis=1) / 2
+            nearness = self.states[layer][..., own] @ levels.T - (levels**2).sum(axis=1) / 2
             chances = nearness.argmax(axis=-1)[..., None] == np.arange(len(levels))
         weights = ops.softmax(self.log_weights)
         return (weights[:, None] @ np.broadcast_to(chances, (*weights.shape, len(levels))))[:, 0]

@@ -29,7 +29,9 @@ def machine(state: TrainState, layers: list[Units], data: TrainingData, options:
     """Start a stack of undirected layers."""
     is_unbounded = len(layers) > 1 and layers[1].continuous.all()
     fields = [
-        _UNBOUNDED_FIELD if units.continuous.all() else logit(starting_activity(options))
+        _UNBOUNDED_FIELD
+        if units.continuous.all()
+        else logit(starting_activity(options)) * bool(units.states)
         for units in layers[1:]
     ]
     state.means = [

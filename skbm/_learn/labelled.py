@@ -27,7 +27,8 @@ class Labelled(Contrastive):
     def __init__(self, state: TrainState, data: TrainingData, config: TrainConfig) -> None:
         super().__init__(state, data, config)
         self._discriminative, self._generative = config.term_weights
-        self._one_hot = np.eye(self.network.units[2].width, dtype=np.float32)
+        self._levels = self.network.units[2].levels(0).astype(np.float32)
+        self._one_hot = np.eye(len(self._levels), dtype=np.float32)
         self.feature_layers = range(1, 2)
 
     def gradients(self, batch: Batch) -> Sequence[Gradient]:
@@ -43,8 +44,8 @@ class Labelled(Contrastive):
         rows, others, errors = self._other_classes(np.flatnonzero(is_labelled))
         errors *= self._discriminative / max(1, int(is_labelled.sum()))
         weights[rows] += errors
-        field = self._field[rows] + self.network.couplings[1, 2].T[others]
-        extra = [self._data[0][rows], self.network.units[1].mean(field), self._one_hot[others]]
+        field = self._field[rows] + self._levels[others] @ self.network.couplings[1, 2].T
+        extra = [self._data[0][rows], self.network.units[1].mean(field), self._levels[others]]
         factors = [np.concatenate(pair) for pair in zip(factors, extra, strict=True)]
         return [Gradient(0, factors, np.concatenate([weights, -errors]), n_data)]
 
@@ -68,7 +69,7 @@ class Labelled(Contrastive):
             self._log_odds = class_log_odds(self.network, self._field)
             drawn = (self._log_odds + self.rng.gumbel(self._log_odds.shape)).argmax(axis=1)
             classes = np.where(classes < 0, drawn, classes)
-        self._data[2][...] = self._one_hot[classes]
+        self._data[2][...] = self._levels[classes]
 
     def evidence(self) -> Evidence | None:
         return super().evidence() if self._generative else None

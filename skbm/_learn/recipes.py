@@ -70,9 +70,10 @@ def deep_belief(state: TrainState, data: TrainingData, options: Options, monitor
 def labelled(state: TrainState, data: TrainingData, options: Options, monitor: Monitor) -> None:
     # The first chunk of a stream says little about how common each class is.
     if options.fresh and not options.partial:
-        shares = init.class_shares(data, len(state.means[2]))
-        state.networks[0].biases[2] += np.log(shares / state.means[2])
-        state.means[2] = shares.astype(np.float32)
+        label = state.networks[0].units[2]
+        mean = init.class_shares(data, label.n_levels[0]) @ label.levels(0)
+        state.networks[0].biases[2] += label.field_for(mean) - label.field_for(state.means[2])
+        state.means[2] = mean.astype(np.float32)
     train(Labelled, state, data, resolve(options, "labelled", state, data), monitor)
 
 

@@ -52,6 +52,14 @@ class Ordered(Units):
         self._offsets = np.arange(self.n_variables) * self.n_bins
         self._beta: Beta = 1.0
 
+    @classmethod
+    def evenly_spaced(cls, n_bins: int) -> "Ordered":
+        """Return one variable whose bins are equal steps along a standard normal."""
+        places = np.linspace(-3, 3, n_bins) * (1 - 1 / n_bins) * min(1, n_bins / 4)
+        shares = ops.softmax(-(places**2) / 2)
+        tables = np.c_[places, (places**2 - shares @ places**2) / 4]
+        return cls(tables[None], shares[None], np.zeros((1, n_bins)), np.arange(n_bins)[None] * 1.0)
+
     def _weights(self, field: Array) -> tuple[Array, Array]:
         """Return each bin's weight as (bins, variables, rows), and the log of what scales it."""
         dtype, rows = field.dtype, field.reshape(-1, self.n_variables, self.n_statistics)
