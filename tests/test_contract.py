@@ -9,16 +9,23 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.utils import estimator_checks
 
 from skbm import (
+    NADE,
     BoltzmannImputer,
     BoltzmannMachine,
+    BoltzmannOutlierDetector,
     DeepBeliefClassifier,
+    DeepBeliefRegressor,
     DeepBoltzmannMachine,
+    PatchFeatures,
     RBMClassifier,
+    RBMRegressor,
     RestrictedBoltzmannMachine,
     SigmoidBeliefNetwork,
 )
 from skbm._estimators import blocks
 from skbm._inference import partition
+
+TABLE_STEPS = [NADE, BoltzmannImputer, BoltzmannOutlierDetector]
 
 
 @estimator_checks.parametrize_with_checks(
@@ -30,6 +37,11 @@ from skbm._inference import partition
         RBMClassifier(16, objective="discriminative", n_iter=60),
         DeepBeliefClassifier((16, 8), n_iter=3, n_fine_tune_iter=150),
         BoltzmannImputer(RestrictedBoltzmannMachine(8, n_iter=3)),
+        BoltzmannImputer(NADE(8, n_iter=3), add_indicator=True),
+        BoltzmannOutlierDetector(NADE(8, n_iter=3), contamination=0.1),
+        PatchFeatures(RestrictedBoltzmannMachine(4, n_iter=1)),
+        RBMRegressor(4, n_iter=2),
+        DeepBeliefRegressor(4, n_iter=1, n_fine_tune_iter=1),
         BoltzmannMachine(0, n_iter=3),
         SigmoidBeliefNetwork((4, 3), autoregressive=True, n_iter=3),
     ]
@@ -40,16 +52,25 @@ def test_estimator_checks(estimator, check):
 
 
 @estimator_checks.parametrize_with_checks(
-    [estimator() for estimator in (*ESTIMATORS, *DEEP, *CLASSIFIERS, BoltzmannImputer)]
+    [estimator() for estimator in (*ESTIMATORS, *DEEP, *CLASSIFIERS, *TABLE_STEPS)]
 )
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_estimator_checks_with_every_default(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
+@estimator_checks.parametrize_with_checks([PatchFeatures(), RBMRegressor(), DeepBeliefRegressor()])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_slow_estimator_checks_with_every_default(estimator, check):
+    check(estimator)
+
+
 @pytest.mark.parametrize(
     "estimator",
     [
+        NADE(4, n_iter=1, random_state=0),
+        PatchFeatures(quick(ESTIMATORS[0], n_iter=1), random_state=0),
         *map(quick, [*ESTIMATORS, *DEEP, RBMClassifier]),
         quick(DeepBeliefClassifier, n_fine_tune_iter=5),
         BoltzmannImputer(quick(ESTIMATORS[0])),

@@ -124,3 +124,18 @@ def test_rare_and_constant_columns_get_modest_and_zero_couplings(n_columns):
     assert not model.visible_couplings_[1:3].any()
     assert abs(model.visible_couplings_).max() < 4
     assert np.isfinite(model.score(1 - X))
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "pseudolikelihood"])
+def test_a_few_missing_cells_hardly_change_the_couplings(algorithm):
+    rng = np.random.default_rng(0)
+    X = rng.choice([1.0, -1.0], size=(3000, 24), p=[0.8, 0.2]).cumprod(axis=1)
+    holed = np.where(rng.random(X.shape) < 0.005, np.nan, X)
+    whole, partial = (
+        BoltzmannMachine(0, algorithm=algorithm, n_iter=30, random_state=0)
+        .fit(rows)
+        .visible_couplings_
+        for rows in (X, holed)
+    )
+    assert partial.diagonal(1).mean() == pytest.approx(whole.diagonal(1).mean(), abs=0.015)
+    assert abs(np.triu(partial, 2)).max() < 0.15

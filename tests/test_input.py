@@ -226,8 +226,8 @@ def test_requests_past_a_limit_are_refused():
     )
     with pytest.raises(ValueError, match=r"too large to enumerate.*2\*\*60"):
         large.log_partition(method="exact")
-    with pytest.raises(ValueError, match="limited to 10,000 units"):
-        BoltzmannMachine().fit(sparse.eye_array(3, 10_001))
+    with pytest.raises(ValueError, match="more memory than there is"):
+        BoltzmannMachine().fit(sparse.eye_array(3, 200_000))
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,8 @@ def image_shape_of(asked: Any, n_columns: int) -> Shape:
     is_shape = isinstance(asked, tuple | list) and len(asked) in (2, 3)
     if not is_shape or not all(isinstance(size, Integral) for size in asked):
         raise ValueError(
-            f"image_shape must be (height, width), (height, width, channels) or 'auto'; got {asked!r}."
+            "image_shape must be (height, width), (height, width, channels) or 'auto'; "
+            f"got {asked!r}."
         )
     try:
         return (*np.empty(n_columns, bool).reshape(asked).shape, 1)[:3]

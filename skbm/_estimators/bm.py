@@ -51,11 +51,12 @@ class BoltzmannMachine(Undirected):
     algorithm : {"auto", "pcd", "cd", "pt", "exact", "pseudolikelihood"}, default="auto"
         "pcd", "cd" and "pt" estimate model moments by persistent chains, chains started
         at each batch, or parallel tempering. "exact" and "pseudolikelihood" run L-BFGS for
-        up to `n_iter` iterations, and need no hidden units and complete rows of binary or
-        categorical columns. Where those needs are met, "auto" is "exact" up to the states of
-        16 binary columns, and beyond that "pseudolikelihood", refined by "pcd" unless
-        `l1_penalty` is set. Elsewhere it is "pcd". "exact" has a weak prior by default;
-        ``weight_decay=0`` gives maximum likelihood.
+        up to `n_iter` iterations, and need no hidden units, and binary or categorical columns.
+        The first takes no missing cells, and the second up to 5%. Where those needs are met,
+        "auto" is "exact" up to the states of 16 binary columns, and beyond that
+        "pseudolikelihood", refined by "pcd" unless `l1_penalty` is set or there are over 4,000
+        units. Elsewhere it is "pcd". "exact" has a weak prior by default; ``weight_decay=0``
+        gives maximum likelihood.
     inference : {"mean-field", "gibbs"}, default="mean-field"
         Where the data moments of complete rows come from. Rows with missing cells always
         use Gibbs sampling.

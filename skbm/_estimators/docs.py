@@ -175,7 +175,7 @@ X : ndarray or data frame of shape (n_given * n_samples, n_features)
     fitted on a frame returns a frame with the same columns and dtypes.""",
     "regressor_attributes": """\
 estimators_ : list of list of classifiers
-    For each target, one to five classifiers of its bins, each fitted without a fold of the
+    For each target, one to three classifiers of its bins, each fitted without a fold of the
     rows. Their log-probabilities are averaged.
 trust_ : ndarray of shape (n_targets,)
     The factor on what they add to the trend, chosen on those folds. 0 leaves the trend alone.""",

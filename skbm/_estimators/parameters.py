@@ -104,12 +104,17 @@ RULES: Mapping[str, Rule] = {
     "weight_decay": NON_NEGATIVE | AUTO,
 }
 
-MOST_COUPLED_UNITS = 10_000
+#: The peak memory of a fit, for each pair of units in a layer with couplings within it.
+_BYTES_A_PAIR = 60
 
 
 def check_lateral_width(units: Units) -> None:
-    if units.width > MOST_COUPLED_UNITS:
+    n_bytes = _BYTES_A_PAIR * int(units.width) ** 2
+    try:
+        # Nothing is written, so this only asks the system.
+        np.empty(n_bytes, np.uint8)
+    except MemoryError:
         raise ValueError(
-            f"Couplings within a layer are limited to {MOST_COUPLED_UNITS:,} units, and this one "
-            f"has {units.width:,}. RestrictedBoltzmannMachine has no such limit."
-        )
+            f"Couplings within a layer of {units.width:,} units need about {n_bytes / 1e9:.0f} GB "
+            "to fit, which is more memory than there is. RestrictedBoltzmannMachine has none."
+        ) from None

@@ -23,7 +23,7 @@ from skbm._ops.workers import Workers
 
 _MOST_IMAGES, _MOST_CELLS, _MOST_PATCHES = 2000, 2**23, 20_000
 #: Patches with less than this share of the images' variance keep their low contrast.
-_CONTRAST_FLOOR = 0.1
+_CONTRAST_FLOOR = 0.3
 #: A unit responds where its field is this many deviations above its mean on patches.
 _THRESHOLD = 1.0
 #: The features' summed variance, which suits a linear model's default penalty.
@@ -126,10 +126,10 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         (integer(1) | AUTO).check("patch_size", self.patch_size)
         integer(1).check("grid_size", self.grid_size)
         RULES["n_jobs"].check("n_jobs", self.n_jobs)
-        fitted = PatchFeatures(**self.get_params(deep=False))
+        fitted = type(self)(**self.get_params(deep=False))
         fitted._learn(fitted._read(X, reset=True))
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(vars(fitted))
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(vars(fitted))
         return self
 
     def _learn(self, table: Table) -> None:
@@ -147,14 +147,7 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         views, rng = windows(images, size), np.random.default_rng(draw_seed(model.random_state))
         patches = _contrasting(views, self._floor, rng)
 
-        model.fit(patches)
-        # The last network is the one in which the visible units drive the hidden ones.
-        coupling = model._networks()[-1].coefs[0]
-        fields = model._blocks(patches).collect(
-            lambda block: block.values @ coupling, shape=coupling.shape[1:]
-        )
-        centred = patches - patches.mean(axis=0)
-        filters = np.linalg.lstsq(centred, fields, rcond=1e-3)[0]
+        filters, centred = self._fitted_filters(model, patches), patches - patches.mean(axis=0)
         filters /= (centred @ filters).std(axis=0) + 1e-12
         self.estimator_, self.filters_ = model, filters.T.reshape(-1, *views.shape[3:])
         self._thresholds = patches.mean(axis=0) @ filters + _THRESHOLD
@@ -164,6 +157,15 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         responses = self._responses(images)
         self._centre, variance = responses.mean(axis=0), float(responses.var(axis=0).sum())
         self._scale = (_TOTAL_VARIANCE / variance) ** 0.5 if variance > 1e-9 else 1.0
+
+    def _fitted_filters(self, model: Generative, patches: Array) -> Array:
+        model.fit(patches)
+        # The last network is the one in which the visible units drive the hidden ones.
+        coupling = model._networks()[-1].coefs[0]
+        fields = model._blocks(patches).collect(
+            lambda block: block.values @ coupling, shape=coupling.shape[1:]
+        )
+        return np.linalg.lstsq(patches - patches.mean(axis=0), fields, rcond=1e-3)[0]
 
     def _patch_shape(self, shape: Shape) -> Shape:
         if self.patch_size != "auto" and int(self.patch_size) > max(shape[:2]):
@@ -209,7 +211,7 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         check_is_fitted(self)
         table = self._read(X)
         dtype = np.float64 if table.values.dtype == np.float64 else np.float32
-        features = np.empty((table.values.shape[0], self._n_features_out), dtype)
+        features: Array = np.empty((table.values.shape[0], self._n_features_out), dtype)
 
         def fill(rows: slice) -> None:
             features[rows] = self._responses(self._images(table, rows, dtype))

@@ -140,10 +140,10 @@ class Rating(Undirected):
             return
         loadings = machine.loadings.T * encoding.scale
         for rows, factors in self._factors(table, machine):
-            for block in ops.blocks(len(factors), self._width):
-                some = slice(rows.start + block.start, rows.start + block.stop)
+            for at in ops.blocks(len(factors), self._width):
+                some = slice(rows.start + at.start, rows.start + at.stop)
                 # Not clipped, so that columns at the top of the scale keep their order.
-                yield some, table.dense(some), factors[block] @ loadings + encoding.location
+                yield some, table.dense(some), factors[at] @ loadings + encoding.location
 
     def impute_cells(self, X: Data, rows: ArrayLike, columns: ArrayLike) -> Array:
         """Return chosen cells of ``impute(X)``, without making the whole of it.

@@ -20,10 +20,11 @@ from skbm._estimators.tabular import Tabular, column_attributes
 from skbm._learn.trend import Trend, fit_trend
 from skbm._ops import Array
 
-_MOST_BINS, _POINTS_A_BIN = 24, 16
-#: Folds are fitted until this many rows have been held out.
-_LEAST_FOLDS, _HELD_OUT = 5, 300
-_TRUSTS = np.linspace(0, 1.2, 25)
+_MOST_BINS, _POINTS_A_BIN = 32, 16
+#: Up to three folds are fitted, until this many rows have been held out.
+_LEAST_FOLDS, _MOST_FITTED, _HELD_OUT = 5, 3, 300
+_LEVELS = np.linspace(0, 1, 201)
+_TRUSTS = np.linspace(0, 2.5, 51)
 
 
 class Regressing(RegressorMixin, Tabular):
@@ -38,6 +39,8 @@ class Regressing(RegressorMixin, Tabular):
     _residuals: list[Array]
     #: For each target, the log of each bin's share of the rows.
     _log_shares: list[Array]
+    #: For each target, the share of the held-out rows below its quantile at each of `_LEVELS`.
+    _coverages: list[Array]
     _is_column: bool
 
     def __sklearn_tags__(self) -> Tags:
@@ -100,11 +103,13 @@ class Regressing(RegressorMixin, Tabular):
 
         parts = []
         for errors in ((targets - fitted) * optimism).T:
-            bins, points = _binned(errors, weights, rows.epoch_size)
-            log_shares = np.log(np.bincount(bins, weights) / weights.sum())
-            binned = weighted_rows(rows.table, weights, bins)
+            places, points = _binned(errors, weights, rows.epoch_size)
+            log_shares = np.log(np.bincount(places // _POINTS_A_BIN, weights) / weights.sum())
+            binned = weighted_rows(rows.table, weights, places)
             parts.append((*_cross_fitted(fit_classifier, binned, log_shares), points, log_shares))
-        estimators, trusts, residuals, all_log_shares = map(list, zip(*parts, strict=True))
+        estimators, trusts, coverages, residuals, all_log_shares = map(
+            list, zip(*parts, strict=True)
+        )
         attributes = {
             "estimators_": estimators,
             "trust_": np.array(trusts),
@@ -112,6 +117,7 @@ class Regressing(RegressorMixin, Tabular):
             "_trend": list(trend),
             "_residuals": residuals,
             "_log_shares": all_log_shares,
+            "_coverages": coverages,
             "_is_column": given.ndim == 1,
         }
         self._assign(known | column_attributes(encoding) | attributes, fresh=True)
@@ -159,7 +165,7 @@ class Regressing(RegressorMixin, Tabular):
         return mean, self._shaped(np.stack([each.std() for each in distributions], axis=1))
 
     def predict_quantiles(self, X: Data, quantiles: ArrayLike = (0.05, 0.5, 0.95)) -> Array:
-        """Return quantiles of each target given each row.
+        """Return quantiles of each target given each row, calibrated on the held-out folds.
 
         Parameters
         ----------
@@ -174,37 +180,51 @@ class Regressing(RegressorMixin, Tabular):
             The second if `y` had columns.
         """
         centres, distributions = self._distributions(X)
-        offsets = [each.quantile(np.atleast_1d(quantiles)) for each in distributions]
+        shares = np.atleast_1d(np.asarray(quantiles, float))
+        offsets = [
+            each.quantile(np.interp(shares, coverage, _LEVELS, np.nan, np.nan))
+            for each, coverage in zip(distributions, self._coverages, strict=True)
+        ]
         return self._shaped(centres[..., None] + np.stack(offsets, axis=1))
 
 
 def _cross_fitted(
     fit: Callable[[Array, Array], Classifying], rows: Rows, log_shares: Array
-) -> tuple[list[Classifying], float]:
-    """Return classifiers that each leave out a fold, and how far those rows bear them out."""
-    n_folds = max(_LEAST_FOLDS, rows.epoch_size // (2 * _HELD_OUT))
-    n_table = len(rows.targets)
+) -> tuple[list[Classifying], float, Array]:
+    """Return classifiers that each leave out a fold, and the trust and coverage on those folds."""
+    n_folds, n_table = max(_LEAST_FOLDS, rows.epoch_size // (2 * _HELD_OUT)), len(rows.targets)
     counts = np.bincount(rows.index, rows.weights, n_table) * (rows.epoch_size / rows.weights.sum())
-    observations = rows.evenly(rows.epoch_size)
-    classifiers, scores = [], np.zeros((0, len(_TRUSTS)))
-    for fold in range(min(n_folds, rows.epoch_size)):
-        held_out = observations[fold::n_folds]
-        left = (counts.round(9) - np.bincount(held_out, minlength=n_table)).clip(0)
-        classifiers.append(fit(rows.targets, left if left.any() else counts))
-        table = Table(rows.table.dense(held_out), labels=rows.table.labels)
-        gains = classifiers[-1]._log_probabilities(classifiers[-1]._blocks_of(table)) - log_shares
-        tempered = ops.log_softmax(log_shares + _TRUSTS[:, None, None] * gains)
-        scores = np.r_[scores, tempered[:, np.arange(len(gains)), rows.targets[held_out]].T]
-        if len(scores) >= _HELD_OUT:
+    observations, (bins, places) = rows.evenly(rows.epoch_size), divmod(rows.targets, _POINTS_A_BIN)
+    classifiers, held_out, log_odds = [], np.empty(0, int), np.empty((0, len(log_shares)))
+    for fold in range(min(_MOST_FITTED, rows.epoch_size)):
+        own = observations[fold::n_folds]
+        left = (counts.round(9) - np.bincount(own, minlength=n_table)).clip(0)
+        classifiers.append(classifier := fit(bins, left if left.any() else counts))
+        blocks = classifier._blocks_of(Table(rows.table.dense(own), labels=rows.table.labels))
+        held_out, log_odds = (
+            np.r_[held_out, own],
+            np.r_[log_odds, classifier._log_probabilities(blocks)],
+        )
+        if len(held_out) >= _HELD_OUT:
             break
+    tempered = ops.log_softmax(log_shares + _TRUSTS[:, None, None] * (log_odds - log_shares))
+    right = np.arange(len(held_out)), bins[held_out]
     # The trend alone stands unless the gain over it is more than noise.
-    gains = scores - scores[:, :1]
-    merits = gains.mean(axis=0) - gains.std(axis=0) / np.sqrt(len(gains))
-    return classifiers, float(_TRUSTS[merits.round(9).argmax()])
+    gains = tempered[:, *right] - tempered[0][right]
+    best = (gains.mean(axis=1) - gains.std(axis=1) / np.sqrt(len(held_out))).round(9).argmax()
+    chances = np.exp(tempered[best])
+    ranks = chances.cumsum(axis=1)[right] - chances[right] * (
+        1 - (places[held_out] + 0.5) / _POINTS_A_BIN
+    )
+    # A few rows say little, so some more are taken to be well calibrated.
+    below = (
+        np.r_[0, (ranks[:, None] < _LEVELS[1:-1]).sum(axis=0), len(ranks)] + _HELD_OUT / 3 * _LEVELS
+    )
+    return classifiers, float(_TRUSTS[best]), below / below[-1]
 
 
 def _binned(errors: Array, weights: Array, n_rows: int) -> tuple[Array, Array]:
-    """Return each error's bin, and evenly spaced quantiles of each bin."""
+    """Return each error's place among some points: evenly spaced quantiles of each bin."""
     # Rounding keeps errors that are equal but for the order of sums in one bin.
     scale = np.sqrt(np.average(errors**2, weights=weights)) or 1.0
     values, places = np.unique((errors / scale).round(6)[weights > 0], return_inverse=True)
@@ -221,4 +241,7 @@ def _binned(errors: Array, weights: Array, n_rows: int) -> tuple[Array, Array]:
         values,
     )
     nearest = ((values[1:] + values[:-1]) / 2).searchsorted(errors / scale)
-    return bins[nearest], points * scale
+    within = (masses.cumsum() - masses / 2 - (shares.cumsum() - shares)[bins]) / shares[bins]
+    return ((bins + within.clip(0, 0.999)) * _POINTS_A_BIN + 1e-6).astype(int)[
+        nearest
+    ], points * scale

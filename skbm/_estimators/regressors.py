@@ -19,7 +19,8 @@ class RBMRegressor(Regressing):
     becomes an ordered unit of the machine. The hidden units sum out for each bin, so the
     target's distribution given a complete row is exact, and may be skewed or have two peaks.
 
-    The parameters are those of `RBMClassifier`, less `objective` and `warm_start`.
+    The parameters are those of `RBMClassifier`, less `objective`, `ordered_classes` and
+    `warm_start`. `n_components` is 128 by default.
 
     Attributes
     ----------
@@ -48,7 +49,7 @@ class RBMRegressor(Regressing):
 
     def __init__(
         self,
-        n_components: int = 256,
+        n_components: int = 128,
         *,
         visible_units: VisibleUnits = "auto",
         missing_values: float = np.nan,

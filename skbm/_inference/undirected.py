@@ -125,10 +125,16 @@ class Machine:
 
     def rough_log_weights(self, visible: Array) -> Array:
         """Return unnormalised scores quickly, for use during training."""
-        if np.isnan(visible).any():
-            particles = self._annealed(visible, _ROUGH_DRAWS, Noise(self.seed))
-            return ops.log_sum_exp(particles.log_weights)
-        return log_totals(self.particles(visible, _ROUGH_DRAWS, Noise(self.seed)), len(visible))
+        is_incomplete, rng = np.asarray(np.isnan(visible).any(axis=1)), Noise(self.seed)
+        complete, incomplete = np.flatnonzero(~is_incomplete), np.flatnonzero(is_incomplete)
+        totals = np.empty(len(visible))
+        if len(complete):
+            posteriors = self.particles(visible[complete], _ROUGH_DRAWS, rng)
+            totals[complete] = log_totals(posteriors, len(complete))
+        if len(incomplete):
+            particles = self._annealed(visible[incomplete], _ROUGH_DRAWS, rng)
+            totals[incomplete] = ops.log_sum_exp(particles.log_weights)
+        return totals
 
     def rough_log_partition(self, n_steps: int) -> LogPartition:
         """Return log Z quickly, for use during training."""

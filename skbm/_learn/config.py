@@ -162,6 +162,10 @@ class TrainConfig:
 
 USUAL_RATE = 0.05
 LBFGS_ITER = 2000
+#: The pseudo-likelihood takes missing cells at their means, which is fair only if they are few.
+_LEAST_PRESENCE = 0.95
+#: With more units, refining a pseudo-likelihood fit by chains would take hours.
+MOST_REFINED = 4000
 _BATCH_SIZE, _GIBBS_STEPS = 100, 5
 _LEAST_ROWS_TO_WHITEN = 32
 _LEAST_HELD_OUT, _MOST_HELD_OUT = 10, 1000
@@ -519,14 +523,17 @@ def resolve_fully_visible(
         "needs visible couplings": options.lateral == "hidden",
     }
     obstacle = next((text for text, applies in obstacles.items() if applies), None)
-    if obstacle is None and data.rows.has_missing():
+    grid = Enumeration(network, np.ones(network.units[0].width, bool)).grid
+    chosen = _chosen(algorithm, "exact" if grid.fits(21) else "pseudolikelihood")
+    if obstacle is None and chosen == "exact" and data.rows.has_missing():
         obstacle = "takes no missing cells"
+    if obstacle is None and data.presence < _LEAST_PRESENCE:
+        obstacle = f"takes at most {1 - _LEAST_PRESENCE:.0%} of missing cells"
     if obstacle:
         if algorithm == "auto":
             return None
         raise ValueError(f"algorithm={algorithm!r} {obstacle}. Use 'pcd'.")
-    grid = Enumeration(network, np.ones(network.width, bool)).grid
-    algorithm = _chosen(algorithm, "exact" if grid.fits(21) else "pseudolikelihood")
+    algorithm = chosen
     if algorithm == "exact" and not grid.fits(27):
         raise ValueError(
             f"algorithm='exact' would enumerate 2**{grid.log2_size:.0f} states, which is too "

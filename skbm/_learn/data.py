@@ -15,7 +15,7 @@ from skbm._model.network import Network, States
 from skbm._ops import Array, Noise
 from skbm.units import Units
 
-_SAMPLE_ROWS, _SAMPLE_CELLS = 128, 2**22
+_SAMPLE_ROWS, _PRESENCE_ROWS, _SAMPLE_CELLS = 128, 1000, 2**22
 _USUAL_VARIANCE, _MOST_SPEEDUP = 0.06, 10
 
 
@@ -110,6 +110,12 @@ class TrainingData:
     def presence(self) -> float:
         """The share of the cells that are not missing."""
         return float(np.mean(self._sample == self._sample))
+
+    @cached_property
+    def most_missing(self) -> float:
+        """The largest share of a column's cells that is missing."""
+        cells = self.rows.table.dense(self.typical_rows(_PRESENCE_ROWS))
+        return float((cells != cells)[:, self.encoding.has_values].mean(axis=0).max())
 
     def deviations(self, means: Array) -> Array:
         """Return `sample` less `means`, with 0 in the missing cells."""

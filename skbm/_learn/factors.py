@@ -21,6 +21,8 @@ _MOST_ITER, _LEAST_ITER, _TOLERANCE = 60, 12, 5e-5
 _BUDGET = 4e7
 #: Iterations before the prior is learned. Any sooner, it would erase factors that are still random.
 _SETTLING = 4
+#: Keeps a trend among equally popular columns from being carried out to an empty one.
+_SLOPE_PENALTY = 50
 
 
 class Factors(NamedTuple):
@@ -47,7 +49,10 @@ def fit_factors(
     cells, total = pattern(cells, (cells.data - centre) / unit), shares.sum()
     counts = np.bincount(cells.indices, shares, cells.shape[1])
     # Columns that many rows have, such as popular films, tend to differ from the others.
-    covariates = np.c_[np.ones(len(counts)), np.log1p(counts)]
+    # Columns count by how much is known of them: the others would only echo the prior.
+    trust = counts / (counts + 10)
+    popularity = np.log1p(counts) - np.average(np.log1p(counts), weights=trust)
+    slopes = trust * popularity / (trust @ popularity**2 + _SLOPE_PENALTY)
     # A column's first weight is its bias. The second starts as the rows' own level.
     size = min(n_factors, MOST_FACTORS) + 1
     prior_means = np.zeros((len(counts), size))
@@ -65,10 +70,7 @@ def fit_factors(
             moments = covariances + means[:, :, None] * means[:, None]
             errors = total - 2 * np.vdot(means, pull) + np.vdot(moments, gram)
             earlier, noise = noise, max(errors / total, 1e-4)
-            # Columns count by how much is known of them: the others would only echo the prior.
-            trust = counts / (counts + 10)
-            fit = np.linalg.lstsq(covariates.T * trust @ covariates, covariates.T * trust @ means)
-            prior_means = covariates @ fit[0]
+            prior_means = trust @ means / trust.sum() + np.outer(popularity, slopes @ means)
             if n_done > _SETTLING:
                 gaps = means - prior_means
                 prior = (gaps.T * trust @ gaps + np.tensordot(trust, covariances, 1)) / trust.sum()

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -19,27 +20,31 @@ from skbm._model.directed import log_probability
 from skbm._model.network import Network
 from skbm._ops import Array
 
-#: Yields complete rows of unit values, with their share of the total weight.
+#: Yields rows of unit values, with their share of the total weight.
 Batches = Callable[[], Iterable[tuple[Array, Array]]]
 #: Returns the objective at the network's parameters, and its bias and coupling gradients.
 Criterion = Callable[[], tuple[float, Array, Array]]
-_BATCH_CELLS, _KEPT_CELLS = 2**21, 2**25
+_BATCH_CELLS, _KEPT_CELLS, _HISTORY_CELLS = 2**21, 2**25, 2**27
 
 
 def fit_fully_visible(
     state: TrainState, data: TrainingData, config: TrainConfig, monitor: Monitor
 ) -> None:
     """Maximise the exact likelihood or the pseudo-likelihood, in place."""
-    state.networks[0] = state.networks[0].astype(np.float64)
-    (network,), width, is_exact = state.networks, data.units.width, config.algorithm == "exact"
+    width, is_exact = data.units.width, config.algorithm == "exact"
     dtype = np.float64 if is_exact or width <= 200 else np.float32
+    network = state.networks[0] = state.networks[0].astype(dtype)
+
+    # A block with few rows would spend its time adding to the gradient.
+    n_rows = max(_BATCH_CELLS // width, width // 8)
 
     def encoded() -> Iterator[tuple[Array, Array]]:
-        for block, shares in data.rows.blocks(_BATCH_CELLS * len(data.encoding.columns) // width):
+        for block, shares in data.rows.blocks(n_rows * len(data.encoding.columns)):
             yield data.encoding.for_training(block).astype(dtype, copy=False), shares
 
     kept = list(encoded()) if len(data.rows.index) * width <= _KEPT_CELLS else None
-    make, iterations = exact_likelihood if is_exact else pseudo_likelihood, count(1)
+    make = exact_likelihood if is_exact else partial(pseudo_likelihood, means=state.means[0])
+    iterations, history = count(1), int(np.clip(_HISTORY_CELLS // width**2, 2, 10))
     tolerance = 1e-14 if is_exact else 1e-10 if dtype is np.float64 else 1e-4
     varying, first_biases = ~data.encoding.constant, network.biases[0].copy()
     with monitor.run(config, state.history) as report:
@@ -50,7 +55,7 @@ def fit_fully_visible(
             state.means[0],
             data.variance(state.means[0]),
             (config.weight_decay, config.l1_penalty),
-            {"maxiter": config.n_epochs, "ftol": tolerance, "gtol": 1e-7},
+            {"maxiter": config.n_epochs, "ftol": tolerance, "gtol": 1e-7, "maxcor": history},
             lambda _: report(next(iterations), np.nan, None),
         )
     # Left to itself, a constant column's bias would run off to infinity.
@@ -85,17 +90,23 @@ def exact_likelihood(network: Network, batches: Batches) -> Criterion:
     return criterion
 
 
-def pseudo_likelihood(network: Network, batches: Batches) -> Criterion:
-    """The mean pseudo-likelihood, in the precision of the batches."""
+def pseudo_likelihood(network: Network, batches: Batches, means: Array) -> Criterion:
+    """The mean pseudo-likelihood. Missing cells are not predicted, and predict by their `means`."""
     units = network.units[0]
 
     def criterion() -> tuple[float, Array, Array]:
-        value, bias_gradient, gradient = 0.0, np.zeros(units.width), np.zeros((units.width,) * 2)
+        value, bias_gradient = 0.0, np.zeros(units.width)
+        gradient = np.zeros_like(network.couplings[0, 0])
         for values, shares in batches():
-            field = network.astype(values.dtype).full_field(0, [values])
-            value += float(shares @ log_probability(units, field, values))
+            missing = np.isnan(values) if np.isnan(values.min()) else None
+            if missing is not None:
+                values = np.where(missing, means.astype(values.dtype), values)
+            field = network.full_field(0, [values])
+            value += float(shares @ log_probability(units, field, values, missing))
             residuals = values - units.mean(field, field)
             residuals *= shares.astype(values.dtype)[:, None]
+            if missing is not None:
+                residuals[missing] = 0
             bias_gradient += residuals.sum(axis=0)
             gradient += values.T @ residuals
         return value, bias_gradient, gradient + gradient.T
@@ -120,29 +131,32 @@ def maximise(
     """
     l2, l1 = penalties
     bias, couplings = network.biases[0], network.couplings[0, 0]
-    rows, columns = np.nonzero(np.triu(mask, 1))
+    pairs, dtype = np.triu(mask, 1), couplings.dtype
+    means, variance = means.astype(dtype), variance.astype(dtype)
     bias_scale = 1 / np.sqrt(variance + 1e-3)
-    scale = 1 / np.sqrt(variance[rows] * variance[columns] + l2 + 1e-5)
-    signs = np.array([[1.0], [-1.0]] if l1 else [[1.0]])
+    scale = 1 / np.sqrt(np.outer(variance, variance)[pairs] + (l2 + 1e-5))
+    signs = np.array([[1], [-1]] if l1 else [[1]], dtype)
 
     def unpack(point: Array) -> Array:
-        upper = (signs * point[len(bias) :].reshape(len(signs), -1)).sum(axis=0) * scale
-        couplings[rows, columns] = couplings[columns, rows] = upper
+        upper = signs[:, 0] @ point[len(bias) :].astype(dtype).reshape(len(signs), -1)
+        upper *= scale
+        couplings[pairs] = couplings.T[pairs] = upper
         bias[...] = point[: len(bias)] * bias_scale - couplings @ means
         return upper
 
     def loss(point: Array) -> tuple[float, Array]:
         upper = unpack(point)
         value, bias_gradient, gradient = criterion()
-        slope = gradient[rows, columns] - l2 * upper
-        slope -= bias_gradient[rows] * means[columns] + bias_gradient[columns] * means[rows]
-        value -= l2 / 2 * (upper * upper).sum()
+        factors = np.array([bias_gradient, means], dtype)
+        gradient -= factors.T @ factors[::-1]
+        slope = gradient[pairs] - l2 * upper
+        value -= l2 / 2 * float(np.square(upper).sum(dtype=np.float64))
         if l1:
             value -= l1 * (point[len(bias) :].reshape(2, -1) * scale).sum()
-        slopes = ((signs * slope - l1) * scale).ravel()
-        return -value, -np.concatenate([bias_gradient * bias_scale, slopes])
+        slopes = ((l1 - signs * slope) * scale).ravel()
+        return -value, np.concatenate([-bias_gradient * bias_scale, slopes])
 
-    parts = signs * couplings[rows, columns] / scale
+    parts = signs * couplings[pairs] / scale
     couplings *= mask
     start = np.concatenate(
         [(bias + couplings @ means) / bias_scale, (parts.clip(0) if l1 else parts).ravel()]

@@ -21,7 +21,7 @@ from skbm._model.sweep import sweep, update
 from skbm._ops import Array, Noise
 from skbm.units import Evidence
 
-_CLAMPED_SWEEPS = 5
+_CLAMPED_SWEEPS, _NEGLIGIBLY_MISSING = 5, 0.02
 _MIXTURE_ROWS = 400, 2000
 _MEAN_FIELD_TOLERANCE = 0.02
 
@@ -149,6 +149,10 @@ class Contrastive(Objective):
         if is_generative:
             self.sampler.refresh(self._stack)
         n_sweeps, chain_rng = self.config.n_gibbs_steps, self.rng
+        if batch.missing is not None and self.data.most_missing <= _NEGLIGIBLY_MISSING:
+            # Cells taken from the chains cancel out of the gradient, and shrink it by their share.
+            chains = self.chains[0][np.arange(len(batch.values)) % len(self.chains[0])]
+            batch = Batch(np.where(batch.missing, chains, batch.values), None, batch.labels)
         if batch.missing is not None:
             n_sweeps = max(n_sweeps, _CLAMPED_SWEEPS)
             # Missing cells start from the chains and take as many sweeps on the same noise, so

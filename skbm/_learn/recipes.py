@@ -8,6 +8,7 @@ import numpy as np
 from skbm._learn import init
 from skbm._learn.config import (
     LBFGS_ITER,
+    MOST_REFINED,
     Options,
     resolve,
     resolve_fine_tuning,
@@ -33,7 +34,10 @@ def machine(state: TrainState, data: TrainingData, options: Options, monitor: Mo
     if config is not None:
         # The pseudo-likelihood ignores states far from the data, which may get all the mass.
         is_start = (
-            options.algorithm == "auto" and config.algorithm != "exact" and not options.l1_penalty
+            options.algorithm == "auto"
+            and config.algorithm != "exact"
+            and not options.l1_penalty
+            and data.units.width <= MOST_REFINED
         )
         if is_start:
             if options.fresh:

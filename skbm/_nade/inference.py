@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from skbm._data.distribution import CellDistribution
-from skbm._nade.network import Nade
+from skbm._nade.network import Nade, Pass
 from skbm._ops import Array
 
 
@@ -69,7 +69,7 @@ def best_guesses(nade: Nade, cells: Array) -> Array:
     state = nade.forward(layout.encode(cells))
     for variable, column in enumerate(layout.columns):
         rows = np.flatnonzero(np.isnan(cells[:, column]))
-        probabilities = nade.probabilities(state._make(part[rows] for part in state), variable)
+        probabilities = nade.probabilities(Pass(*(part[rows] for part in state)), variable)
         cell = distribution(nade, variable, probabilities)
         cells[rows, column] = cell.mean() if variable < layout.n_numbers else cell.mode()
     return cells

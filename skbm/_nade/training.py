@@ -155,8 +155,8 @@ def train(
     return replace(nade, weights=_views(parameters.astype(np.float64), first)), n_epochs
 
 
-def _solving_cost(n_missing: float) -> float:
-    return 10 * n_missing**3 + 500 * n_missing**2
+def _solving_cost(n_missing: float | Array) -> float:
+    return float(np.mean(10 * n_missing**3 + 500 * n_missing**2))
 
 
 def _joint_inputs(layout: Layout, deviations: Array) -> Array:
@@ -178,7 +178,7 @@ def _joint_inputs(layout: Layout, deviations: Array) -> Array:
 def _gaussians(
     layout: Layout, values: Array, centres: Array, joint: Array, folds: list[Array]
 ) -> tuple[JointGaussian, list[JointGaussian]]:
-    row_cost = 4 * len(joint) ** 2 + _solving_cost(np.isnan(values).sum(axis=1)).mean()
+    row_cost = 4 * len(joint) ** 2 + _solving_cost(np.isnan(values).sum(axis=1))
     most = int(max(5 * len(joint), _EM_BUDGET / row_cost) / len(folds)) + 1
     shares = centres[joint]
     ridge = _RIDGE * np.where(joint < layout.first_level, 1, 10 * (shares * (1 - shares) + 0.05))
