@@ -5,7 +5,7 @@ from io import StringIO
 
 import numpy as np
 import pandas as pd
-from common import arguments, header, row, timed
+from common import arguments, cpu_timed, header, row
 from scipy import stats
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import pairwise_distances_argmin_min
@@ -100,14 +100,14 @@ MODELS = {
 }
 
 if __name__ == "__main__":
-    header("Model", *REPORTED, "Mean AUC", "Marginal distance", "Accuracy", "Nearer", "Seconds")
+    header("Model", *REPORTED, "Mean AUC", "Marginal distance", "Accuracy", "Nearer", "CPU seconds")
     for part in arguments(__doc__, MODELS, data=False).parts:
         results = []
         for name, (*_, target) in REPORTED.items():
             table = load_named(name, 3000)
             table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
             train, test = table[::2].reset_index(drop=True), table[1::2]
-            samples, seconds = timed(MODELS[part], train, len(test))
+            samples, seconds = cpu_timed(MODELS[part], train, len(test))
             results.append([*measures(train, test, samples, target), seconds])
         *means, seconds = np.mean(results, axis=0)
         areas = [f"{result[0]:.2f}" for result in results]

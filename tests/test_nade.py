@@ -157,6 +157,11 @@ def test_any_small_table_gives_finite_scores_and_whole_fills(seed):
         assert np.isfinite(model.score_samples(rows)).all()
 
 
+def test_unrelated_labels_need_no_gaussian():
+    X = np.random.default_rng(0).choice(list("abc"), (300, 3))
+    assert NADE(4, random_state=0).fit(X).score(X) == pytest.approx(-3 * np.log(3), abs=0.05)
+
+
 def test_row_order_scale_and_sparsity_do_not_matter(small):
     X = small[0] * 1.0
     X[::7, 0] = np.nan

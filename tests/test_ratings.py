@@ -101,7 +101,7 @@ def test_a_sparse_matrix_is_never_made_dense(monkeypatch):
 
 def test_samples_are_ratings(model):
     samples = model.sample(3000)
-    assert set(np.unique(samples)) == {1, 2, 3, 4, 5}
+    assert set(np.unique(samples)) == set(np.unique(model.gibbs(SPARSE, 2))) == {1, 2, 3, 4, 5}
     assert np.corrcoef(np.corrcoef(samples.T).ravel(), np.corrcoef(TRUTH.T).ravel())[0, 1] > 0.8
     assert np.isnan(model.sample(500, missing=True)).mean() == pytest.approx(0.8, abs=0.02)
 

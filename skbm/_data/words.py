@@ -25,8 +25,9 @@ def holds_words(rows: Rows, between: Array) -> bool:
     if not (rows.low >= 0).all():
         return False
     cells = _sample(rows).astype(np.float32)
-    share = np.count_nonzero(cells) / cells.size
-    if not 0 < share < _MOST_PRESENT or np.isnan(cells).any():
+    share = np.count_nonzero(cells > 0) / np.count_nonzero(cells == cells)
+    cells = np.nan_to_num(cells)
+    if not 0 < share < _MOST_PRESENT:
         return False
     # One-hot columns beside a few measurements are a table, not a text.
     if (np.count_nonzero(cells, axis=0)[between] > len(cells) / 2).mean() > 0.5:
@@ -34,7 +35,7 @@ def holds_words(rows: Rows, between: Array) -> bool:
     is_single = cells == np.where(cells > 0, cells, np.inf).min(axis=0)
     used = cells[cells.any(axis=1)]
     is_normalised = any(np.allclose(np.linalg.norm(used, order, 1), 1, 1e-3) for order in (1, 2))
-    is_bursty = is_single.mean() > _LEAST_SINGLE * share
+    is_bursty = is_single.sum() > _LEAST_SINGLE * np.count_nonzero(cells)
     return bool(is_normalised or is_bursty or share < _SURELY_SPARSE)
 
 

@@ -223,15 +223,19 @@ class Generative(Model, Completing):
                 at = incomplete[members]
                 drawn = inference.sample(values[at[:1]], len(at) * n_each, rng, n_burn_in)
                 states[at] = drawn.reshape(len(at), n_each, -1)
-        return self._encoding.decode_draws(states.reshape(-1, values.shape[1]), rng.generator)
+        return self._decoded(states.reshape(-1, values.shape[1]), rng)
 
     def _fills(self, rows: Encoded, rng: Noise | None) -> Array:
-        encoding, values = self._encoding, rows.values
+        values = rows.values
         for at, particles in self._generative_inference().particles(values, None, rng):
             values[at] = particles.draw_visible(1, rng)[:, 0] if rng else particles.mean(0)
+        return self._decoded(values, rng)
+
+    def _decoded(self, values: Array, rng: Noise | None) -> Array:
+        """Return the cells for drawn states, or with no `rng` for posterior means."""
         if rng:
-            return encoding.decode_draws(values, rng.generator)
-        return encoding.decode(values, commit=True)
+            return self._encoding.decode_draws(values, rng.generator)
+        return self._encoding.decode(values, commit=True)
 
     def _conditional(self, column: int) -> Conditional:
         encoding, inference = self._encoding, self._generative_inference()

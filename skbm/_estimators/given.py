@@ -92,6 +92,9 @@ def given_encoding(
             )
         elif isinstance(kind, type):
             columns.append(custom_column(kind))
+        elif kind == "count":
+            step = float((scales > 1).all())
+            columns.append(Column(kind, 0.0, np.inf, True, (0.0, step), scale=size))
         elif kind == "gaussian":
             columns.append(Column(kind, -np.inf, np.inf, between=True, location=shift, scale=size))
         else:

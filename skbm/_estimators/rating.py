@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skbm import _ops as ops
 from skbm._data.declarations import is_auto
-from skbm._data.encoding import Encoded, Encoding
+from skbm._data.encoding import Encoding
 from skbm._data.frames import Table
 from skbm._data.missingness import independent_rules
 from skbm._data.ratings import holds_ratings, observed
@@ -117,18 +117,14 @@ class Rating(Undirected):
             means[rows] = machine.widened(factors)
         return means
 
-    def _on_scale(self, cells: Array, drawn: bool = False) -> Array:
-        if not self._is_linear:
-            return cells
-        if drawn and len(self._grades):
+    def _decoded(self, values: Array, rng: Noise | None) -> Array:
+        cells = super()._decoded(values, rng)
+        if self._is_linear and rng and len(self._grades):
             return self._grades[((self._grades[1:] + self._grades[:-1]) / 2).searchsorted(cells)]
+        return self._on_scale(cells) if self._is_linear else cells
+
+    def _on_scale(self, cells: Array) -> Array:
         return cells.clip(self._encoding.columns[0].low, self._encoding.columns[0].high)
-
-    def _draw(self, rows: Encoded, n_each: int, rng: Noise, *how: Any, **named: Any) -> Array:
-        return self._on_scale(super()._draw(rows, n_each, rng, *how, **named), drawn=True)
-
-    def _fills(self, rows: Encoded, rng: Noise | None) -> Array:
-        return self._on_scale(super()._fills(rows, rng), drawn=rng is not None)
 
     def _guesses(self, blocks: Blocks) -> Iterator[tuple[slice, Array, Array]]:
         """Yield a few rows at a time, with their cells and the best guesses for them."""

@@ -190,9 +190,7 @@ class Undirected(Generative):
 
         def advance(block: Encoded) -> Array:
             rng = Noise([*seed, block.rows.start])
-            return encoding.decode_draws(
-                machine.gibbs(block.values, n_steps, rng)[0], rng.generator
-            )
+            return self._decoded(machine.gibbs(block.values, n_steps, rng)[0], rng)
 
         columns = np.concatenate(blocks.map(advance, np.float32, slow=n_steps > 4))
         return write_rows(columns, encoding.labels, self._layout)

@@ -110,6 +110,9 @@ class LinearMachine(Machine):
             lambda _: active @ self.loadings.T,
         )
 
+    def gibbs(self, visible: Array, n_steps: int, rng: Noise) -> States:
+        return super().gibbs(visible.astype(np.float64), n_steps, rng)
+
     def sample(self, given: Array, n_samples: int, rng: Noise, n_sweeps: int) -> Array:
         rows = np.asarray(given).repeat(n_samples, axis=0)
         for at, particles in self.particles(rows, None, rng):

@@ -178,7 +178,7 @@ def _joint_inputs(layout: Layout, deviations: Array) -> Array:
 def _gaussians(
     layout: Layout, values: Array, centres: Array, joint: Array, folds: list[Array]
 ) -> tuple[JointGaussian, list[JointGaussian]]:
-    row_cost = 4 * len(joint) ** 2 + _solving_cost(np.isnan(values).sum(axis=1))
+    row_cost = 4 * (len(joint) + 1) ** 2 + _solving_cost(np.isnan(values).sum(axis=1))
     most = int(max(5 * len(joint), _EM_BUDGET / row_cost) / len(folds)) + 1
     shares = centres[joint]
     ridge = _RIDGE * np.where(joint < layout.first_level, 1, 10 * (shares * (1 - shares) + 0.05))
