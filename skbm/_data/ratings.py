@@ -10,8 +10,8 @@ from skbm._inference.linear import observed_cells
 _LEAST_COLUMNS, _MOST_OBSERVED = 20, 0.3
 #: Flags count as ratings only where they are too few for binary units to learn from.
 _MOST_OBSERVED_FLAGS = 0.02
-#: On a shared scale, few columns vary by less than this share of the overall deviation.
-_LEAST_DEVIATION = 0.2
+#: A shared scale has few values, or few columns vary by less than this share of its deviation.
+_MOST_GRADES, _LEAST_DEVIATION = 12, 0.2
 
 
 def observed(table: Table, rows: slice = slice(None)) -> sparse.csr_array:
@@ -44,8 +44,9 @@ def holds_ratings(table: Table) -> bool:
     cells = observed(table)
     if not np.isfinite(cells.data).all() or not cells.data.std():
         return False
-    if len(np.unique(cells.data)) == 2:
-        return n_observed < _MOST_OBSERVED_FLAGS * n_rows * n_columns
+    n_values = len(np.unique(cells.data))
+    if n_values <= _MOST_GRADES:
+        return n_values > 2 or n_observed < _MOST_OBSERVED_FLAGS * n_rows * n_columns
     scores = (cells.data - cells.data.mean()) / cells.data.std()
     counts, sums, squares = (np.bincount(cells.indices, scores**power) for power in range(3))
     variances = ((squares - sums**2 / counts.clip(1)) / counts.clip(1))[counts >= 8]
