@@ -50,9 +50,10 @@ def arfpy(train, n):
 
     np.in1d = np.isin  # arfpy 0.1.1 calls a function that NumPy 2.4 has removed.  # noqa: NPY201
     with redirect_stdout(StringIO()):
-        forest = arf(train.copy(), random_state=0)
+        # It looks columns up by position, which pandas 3 allows only if they are numbered.
+        forest = arf(train.set_axis(range(train.shape[1]), axis=1), random_state=0)
         forest.forde()
-        return forest.forge(n)
+        return forest.forge(n).set_axis(train.columns, axis=1)
 
 
 def nrgboost(train, n):

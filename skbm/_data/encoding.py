@@ -162,12 +162,12 @@ class Encoding:
         if not self.is_numeric:
             return self
         columns = list(self.columns)
-        scales = self.scale[self._gaussian_at] / self._gaussian.inverse_std
+        scales = self.scale[self._gaussian_at] / np.asarray(self._gaussian.inverse_std)
         for at, scale in zip(self.column_of[self._gaussian_at], scales.tolist(), strict=True):
             columns[at] = columns[at]._replace(scale=scale)
         for binned in self._binned:
             for at, marginal, weights in zip(
-                binned.columns, binned.marginals, binned.units.log_weights, strict=True
+                binned.columns, binned.marginals, np.asarray(binned.units.log_weights), strict=True
             ):
                 columns[at] = columns[at]._replace(marginal=marginal.with_weights(weights))
         return Encoding(columns)
@@ -301,7 +301,7 @@ class Encoding:
             return words.log_density(block, self.scale, self.count_step)
         units = self._gaussian_at
         present = ~np.isnan(block[:, self.column_of[units]])
-        total = present @ np.log(self._gaussian.inverse_std / self.scale[units])
+        total = present @ np.log(np.asarray(self._gaussian.inverse_std) / self.scale[units])
         for binned in self._binned:
             cells = np.ascontiguousarray(block[:, binned.columns].T, np.float64)
             total += sum(map(Marginal.log_density, binned.marginals, cells))

@@ -21,7 +21,7 @@ from skbm._data.rows import Rows, weighted_rows
 from skbm._data.writing import array_layout
 from skbm._estimators.blocks import Blocks
 from skbm._estimators.callbacks import CallbackSupportMixin, EpochTasks, with_callbacks
-from skbm._estimators.dispatch import input_device, on_input_device
+from skbm._estimators.dispatch import on_device_of, on_input_device
 from skbm._estimators.parameters import Data, UnitType
 from skbm._estimators.tabular import Attributes, Tabular, column_attributes
 from skbm._learn import resume
@@ -122,7 +122,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CallbackSupportMi
         fresh = not ((partial or self.warm_start) and self.__sklearn_is_fitted__())
         options = Options.of(vars(self), partial=partial, fresh=fresh)
         metadata = None if sample_weight is None else {"sample_weight": sample_weight}
-        with ops.on_device(input_device(X)), client_for(X) as client:
+        with on_device_of(X), client_for(X) as client:
             if client is not None and not np.isnan(self.missing_values):
                 raise ValueError("On a cluster, missing cells must be NaN: recode missing_values.")
             rows, known = self._training_rows(X, y, sample_weight, options, client, **labels)

@@ -1,6 +1,7 @@
 """scikit-learn's array API convention: with dispatch on, tensors in give tensors out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -14,6 +15,15 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 def input_device(X: Any) -> Any:
     device = ops.device_of(X)
     return device if device is not None and get_config()["array_api_dispatch"] else None
+
+
+@contextmanager
+def on_device_of(X: Any) -> Iterator[None]:
+    """Work where `X` is. Unless it is float64, the device need not have that type."""
+    device = input_device(X)
+    is_single = device is not None and X.dtype.itemsize < 8
+    with ops.on_device(device), ops.single_precision(is_single):
+        yield
 
 
 def on_input_device(method: Method) -> Method:

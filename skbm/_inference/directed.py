@@ -53,7 +53,7 @@ class BeliefInference:
         missing = np.isnan(visible)
         if not missing.any():
             return visible, None
-        return self.network.guessed(visible, self.visible_means, _GUESS_PASSES), missing
+        return self.network.guessed(visible, missing, self.visible_means, _GUESS_PASSES), missing
 
     def _log_terms(self, visible: Array, missing: Array | None, hidden: States) -> list[Array]:
         states = [visible[:, None], *hidden]

@@ -12,7 +12,7 @@ def class_log_odds(network: Network, field: Array) -> Array:
     """Return log p(class | row) up to a constant, from the rows' field on the hidden units."""
     levels = network.units[2].levels(0).astype(field.dtype)
     effects, log_base = levels @ network.couplings[1, 2].T, network.units[2].log_base(levels)
-    log_odds = np.empty((len(field), len(effects)), field.dtype)
+    log_odds = np.empty_like(field, field.dtype, "C", shape=(len(field), len(effects)))
     for block in ops.blocks(len(field), effects.size, 2**17):
         terms = network.units[1].log_normalizer(field[block, None] + effects)
         log_odds[block] = ops.row_sum(terms)

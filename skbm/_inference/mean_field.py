@@ -19,10 +19,23 @@ def mean_field(
     Free units begin at the means in `start`. Each row stops when it has settled, so
     its result does not depend on the other rows.
     """
-    visible = ops.put(visible)
     missing = np.isnan(visible)
-    has_missing = missing.any()
-    if has_missing:
+    return settled_means(
+        network, visible, missing if missing.any() else None, start, n_iter, tolerance
+    )
+
+
+def settled_means(
+    network: Network,
+    visible: Array,
+    missing: Array | None,
+    start: States,
+    n_iter: int,
+    tolerance: float = _TOLERANCE,
+) -> States:
+    """Return `mean_field` for rows whose missing cells are known, so that no device is asked."""
+    visible, missing = ops.put((visible, missing))
+    if missing is not None:
         visible = np.where(missing, ops.put(start[0]).astype(visible.dtype), visible)
     elif n_iter:
         network = network.given(visible)
@@ -31,26 +44,27 @@ def mean_field(
         for means in start[1:]
     ]
     # Hidden layers go first: they have seen the data before the missing cells listen to them.
-    free = network.free(None) | ({0: missing} if has_missing else {})
+    free = network.free(None) | ({} if missing is None else {0: missing})
     settled = np.zeros((len(visible), 1), bool)
     for _ in range(n_iter):
         previous = {layer: states[layer].copy() for layer in free}
-        sweep(network, states, free, None)
-        change = np.zeros(len(visible))
+        sweep(network, states, free, None, tolerance)
+        change = np.zeros(len(visible), visible.dtype)
         for layer, old in previous.items():
-            if settled.any():
+            if not ops.may_wait() or settled.any():
                 np.copyto(states[layer], old, where=settled)
             change = np.maximum(change, abs(states[layer] - old).max(axis=1))
         settled = change[:, None] < tolerance
-        if settled.all():
+        if ops.may_wait() and settled.all():
             break
     return states
 
 
-def filled(network: Network, visible: Array, start: States) -> Array:
+def filled(network: Network, visible: Array, start: States, missing: Array | None = None) -> Array:
     """Return the rows with their missing cells at their mean-field means."""
-    incomplete = np.flatnonzero(np.isnan(visible).any(axis=1))
+    missing = np.isnan(visible) if missing is None else missing
+    incomplete = np.flatnonzero(missing.any(axis=1))
     if len(incomplete):
-        visible = visible.copy()
-        visible[incomplete] = mean_field(network, visible[incomplete], start, _FILL_ITER)[0]
+        visible, rows = visible.copy(), (visible[incomplete], missing[incomplete])
+        visible[incomplete] = settled_means(network, *rows, start, _FILL_ITER)[0]
     return visible

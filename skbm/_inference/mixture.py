@@ -43,11 +43,8 @@ class Mixture(NamedTuple):
 
     def likeliest_means(self, units: Units, visible: Array) -> States:
         """Return the means of the component that best explains each row's observed cells."""
-        missing = np.isnan(visible)
         field = units.field_for(self.means[0].astype(np.float64) * (1 - 2e-6) + 1e-6)
-        log_odds = (
-            np.where(missing, 0, visible) @ field.T - ~missing @ units.log_normalizer(field).T
-        )
+        log_odds = observed_log_odds(units, field, visible, np.isnan(visible))
         best = (log_odds + np.log(self.shares)).argmax(axis=1)
         return [mean[best] for mean in self.means]
 
@@ -59,6 +56,12 @@ class Mixture(NamedTuple):
         states = [ops.zeros(field.shape, network.dtype) for field in fields]
         sweep(Network(path.base.units, fields, {}), states, network.free(), rng)
         return states, (self.shares / np.bincount(components))[components]
+
+
+def observed_log_odds(units: Units, fields: Array, rows: Array, missing: Array) -> Array:
+    """Return log p(observed cells | field) as (rows, fields), up to a constant for each row."""
+    log_odds = np.where(missing, 0, rows) @ fields.T
+    return log_odds - (~missing).astype(fields.dtype) @ units.log_normalizer(fields).T
 
 
 def allot(shares: Array, n_chains: int, least: int) -> Array:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skbm import _ops as ops
 from skbm._inference.annealing import Path
 from skbm._model.network import States
 from skbm._model.sweep import sweep
@@ -26,27 +27,27 @@ class Ladder:
         for _ in range(n_sweeps):
             sweep(network, self.states, path.free, rng)
         log_ratio = path.network.log_weight(self.states, {}) - path.base.log_weight(self.states, {})
-        log_ratio = np.asarray(log_ratio)
-        acceptance = np.exp(
-            (np.diff(self.betas)[:, None] * -np.diff(log_ratio, axis=0)).clip(-60, 0)
-        )
-        self._rejections += 1 - acceptance.mean(axis=1)
+        gaps = np.diff(self.betas).astype(np.float32)[:, None]
+        acceptance = np.exp((gaps * (log_ratio[:-1] - log_ratio[1:])).clip(-60, 0))
+        self._rejections = self._rejections + 1 - acceptance.mean(axis=1)
         self.n_steps += 1
-        accepted = rng.generator.random(acceptance.shape) < acceptance
-        accepted[self.n_steps % 2 :: 2] = False
-        rung, chain = np.nonzero(accepted)
+        first = 1 - self.n_steps % 2
+        accepted = (rng.generator.random(acceptance.shape) < acceptance)[first::2, :, None]
         for state in self.states:
-            state[rung, chain], state[rung + 1, chain] = state[rung + 1, chain], state[rung, chain]
+            pair = state[first:-1:2], state[first + 1 :: 2]
+            pair[0][...], pair[1][...] = np.where(accepted, *pair[::-1]), np.where(accepted, *pair)
 
     def respace(self) -> None:
         """Place the temperatures so that all neighbours reject equally often."""
-        climbed = np.concatenate([[0], np.cumsum(self._rejections / self.n_steps + 1e-3)])
+        climbed = np.concatenate(
+            [[0], np.cumsum(ops.to_host(self._rejections) / self.n_steps + 1e-3)]
+        )
         self.betas = np.interp(np.linspace(0, climbed[-1], len(self.betas)), climbed, self.betas)
         self._rejections[:], self.n_steps = 0, 0
 
 
 def tempered_transition(path: Path, states: States, n_steps: int, rng: Noise) -> None:
-    """Heat chains to beta 0 and cool them alog_ratio, in place; keep the result by Metropolis.
+    """Heat chains to beta 0 and cool them again, in place; keep the result by Metropolis.
 
     This is Neal's (1996) move. It takes chains to modes that Gibbs sampling never finds,
     which training would otherwise let grow unseen. With lateral couplings it is close to
@@ -58,4 +59,4 @@ def tempered_transition(path: Path, states: States, n_steps: int, rng: Noise) ->
     sweep(path.network, states, path.network.free(None) | {0: True}, rng)
     accepted = log_odds > -rng.generator.exponential(size=len(log_odds))
     for state, new in zip(states, proposal, strict=True):
-        state[accepted] = new[accepted]
+        np.copyto(state, new, where=accepted[:, None])

@@ -103,8 +103,8 @@ class Steps(NamedTuple):
     lateral_share: float = 0.5
     drawn_share: float = 0.25
     #: A step is clipped if it would raise the log-odds of the batch's mean state against
-    #: that of the chains by more than this. Unbounded units, or a lateral avalanche, would
-    #: otherwise make them swing ever wider.
+    #: that of the chains by more than this. Unbounded units, a lateral avalanche, or whitened
+    #: steps on wide, sparse data would otherwise make them swing ever wider.
     trust: float = np.inf
     #: A stream's constant share of the step; None in a whole run, where it falls to zero.
     stream_share: float | None = None
@@ -305,7 +305,8 @@ def _steps(
     pretrained: bool,
 ) -> Steps:
     rate = float(_chosen(options.learning_rate, USUAL_RATE * (0.2 if options.retry else 1)))
-    trust = 10 if _is_unbounded(state) else 3 if len(state.means) == 1 else np.inf
+    is_bold = _is_unbounded(state) or (config.optimizer == "whitened" and family == "machine")
+    trust = 3 if len(state.means) == 1 else 10 if is_bold else np.inf
     # Longer runs take smaller steps, so that their noise adds up to no more.
     is_capped = not options.partial and family != "belief"
     return Steps(

@@ -86,9 +86,14 @@ class TrainingData:
         def next_rows(n_rows: int) -> Batch:
             numbers = take(n_rows)
             labels = None if targets is None else targets[numbers]
-            return Batch.of(ops.put(self.states(numbers)), labels)
+            return self._batch(numbers)._replace(labels=labels)
 
         return next_rows
+
+    def _batch(self, numbers: Array) -> Batch:
+        # The host finds the missing cells, so that no device is asked.
+        values, missing, _ = ops.put(Batch.of(self.encoded(numbers)))
+        return Batch(self.units.statistics(values), missing)
 
     def typical_rows(self, n_rows: int) -> Array:
         """Return the numbers of up to `n_rows` rows that stand for all."""
@@ -104,7 +109,7 @@ class TrainingData:
     @property
     def sample(self) -> Array:
         """The states of a few typical rows, the same ones each time."""
-        return self.units.statistics(self._sample)
+        return np.asarray(self.units.statistics(self._sample))
 
     @property
     def presence(self) -> float:
@@ -167,12 +172,16 @@ class HiddenData(TrainingData):
         return np.full(self.units.width, self.units.span)
 
     def encoded(self, numbers: Array) -> Array:
-        values = ops.put(self.encoding.units.statistics(super().encoded(numbers)))
-        values = filled(self.upward[0], values, self.layer_means[:2])
+        cells = super().encoded(numbers)
+        values = self.encoding.units.statistics(ops.put(cells))
+        values = filled(self.upward[0], values, self.layer_means[:2], np.isnan(cells))
         for machine in self.upward:
             units, field = machine.units[1], machine.given(values).biases[1]
             values = units.sample(field, units.noise(self.rng, field.shape), field)
         return values
+
+    def _batch(self, numbers: Array) -> Batch:
+        return Batch(self.encoded(numbers))
 
     @cached_property
     def means(self) -> Array:

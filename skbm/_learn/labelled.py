@@ -13,8 +13,6 @@ from skbm._learn.state import TrainState
 from skbm._ops import Array
 from skbm.units import Evidence
 
-#: Rows with a smaller 1 - p(y | x) than this are dropped at random from the second sum.
-_LIGHT = 0.02
 _QUICK_DRAWS = 4
 
 
@@ -27,7 +25,7 @@ class Labelled(Contrastive):
     def __init__(self, state: TrainState, data: TrainingData, config: TrainConfig) -> None:
         super().__init__(state, data, config)
         self._discriminative, self._generative = config.term_weights
-        self._levels = self.network.units[2].levels(0).astype(np.float32)
+        self._levels = ops.put(self.network.units[2].levels(0).astype(np.float32))
         self._one_hot = np.eye(len(self._levels), dtype=np.float32)
         self.feature_layers = range(1, 2)
 
@@ -41,7 +39,8 @@ class Labelled(Contrastive):
         weights[:n_data] = self._generative * shares / shares.sum()
         if not self._discriminative or len(self._one_hot) == 1:
             return [Gradient(0, factors, weights, n_data)]
-        rows, others, errors = self._other_classes(np.flatnonzero(is_labelled))
+        rows = np.flatnonzero(is_labelled)
+        others, errors = self._other_classes(rows)
         errors *= self._discriminative / max(1, int(is_labelled.sum()))
         weights[rows] += errors
         field = self._field[rows] + self._levels[others] @ self.network.couplings[1, 2].T
@@ -49,17 +48,15 @@ class Labelled(Contrastive):
         factors = [np.concatenate(pair) for pair in zip(factors, extra, strict=True)]
         return [Gradient(0, factors, np.concatenate([weights, -errors]), n_data)]
 
-    def _other_classes(self, rows: Array) -> tuple[Array, Array, Array]:
-        """Return rows, a wrong class drawn for each, and 1 - p(y | x).
+    def _other_classes(self, rows: Array) -> tuple[Array, Array]:
+        """Return a wrong class drawn for each of these rows, and 1 - p(y | x).
 
         The gradient of log p(y | x) is 1 - p(y | x) times the moments under the right
         class less those under the wrong one.
         """
         log_odds, right = self._log_odds[rows], self._one_hot[self._classes[rows]]
         errors = ops.row_dot(ops.softmax(log_odds), 1 - right)
-        others = (log_odds - 1e30 * right + self.rng.gumbel(log_odds.shape)).argmax(axis=1)
-        kept = errors > _LIGHT * self.rng.generator.random(len(rows))
-        return rows[kept], others[kept], np.maximum(errors[kept], _LIGHT)
+        return self.rng.pick(log_odds - 1e30 * right), errors
 
     def _infer_hidden(self, batch: Batch) -> None:
         # Missing cells were drawn without the label, which could otherwise leak through them.
@@ -67,8 +64,7 @@ class Labelled(Contrastive):
         if self._discriminative or classes.min() < 0:
             self._field = hidden_field(self.network, self._data[0])
             self._log_odds = class_log_odds(self.network, self._field)
-            drawn = (self._log_odds + self.rng.gumbel(self._log_odds.shape)).argmax(axis=1)
-            classes = np.where(classes < 0, drawn, classes)
+            classes = np.where(classes < 0, self.rng.pick(self._log_odds), classes)
         self._data[2][...] = self._levels[classes]
 
     def evidence(self) -> Evidence | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from skbm import _ops as ops
 from skbm._data.dask import ClusterRows
 from skbm._learn.config import TrainConfig
 from skbm._learn.data import Batch, TrainingData
@@ -38,7 +39,15 @@ def train(
     monitor: Monitor,
 ) -> None:
     """Change the state's parameters in place, to raise the objective on the data."""
-    objective = objective_type(state, data, config)
+    data.units.move_parameters(ops.put)
+    try:
+        _train(objective_type(state, data, config), monitor)
+    finally:
+        data.units.move_parameters(ops.to_host)
+
+
+def _train(objective: Objective, monitor: Monitor) -> None:
+    state, data, config = objective.state, objective.data, objective.config
     trainer = (AveragingTrainer if isinstance(data.rows, ClusterRows) else Trainer)(objective)
     start = trainer.snapshot() if config.n_updates < _FEW_UPDATES and not config.partial else None
     with monitor.run(config, state.history) as report:
@@ -159,6 +168,7 @@ class _Run:
             until = last_check if 1.2 * until > last_check else until
             share = 1 - until / n_updates
             self.stretch(validation.training, until - done, 1 - done / n_updates, share, True)
+            trainer.check_finite()
             # The average is what the model would be like if the rate fell to zero now.
             with trainer.holding(self._average):
                 check = _Check(*validation.scores(), until, trainer.snapshot())

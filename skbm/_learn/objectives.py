@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skbm import _ops as ops
-from skbm._inference.mean_field import mean_field
-from skbm._inference.mixture import Mixture
+from skbm._inference.mean_field import settled_means
+from skbm._inference.mixture import Mixture, observed_log_odds
 from skbm._inference.undirected import Machine
 from skbm._learn.balancing import balance_modes
 from skbm._learn.config import TrainConfig
@@ -187,13 +187,11 @@ class Contrastive(Objective):
         keeps its own chain as often as those odds allow.
         """
         field, n_chains = self.network.full_field(0, self.chains), len(self.chains[0])
-        log_odds = np.where(missing, 0, values) @ field.T
-        log_odds -= (~missing).astype(np.float32) @ self.network.units[0].log_normalizer(field).T
+        log_odds = observed_log_odds(self.network.units[0], field, values, missing)
         odds = ops.softmax(log_odds) * n_chains
         rows = np.arange(len(values))
         keeps = odds[rows, rows % n_chains] > self.rng.generator.random(len(rows))
-        others = np.log((odds - 1).clip(1e-9)) + self.rng.gumbel(odds.shape)
-        return np.where(keeps, rows % n_chains, others.argmax(axis=1))
+        return np.where(keeps, rows % n_chains, self.rng.pick(np.log((odds - 1).clip(1e-9))))
 
     def _infer_hidden(self, batch: Batch) -> None:
         """Fill in the hidden layers that do not sum out, with posterior means or samples."""
@@ -203,7 +201,8 @@ class Contrastive(Objective):
             return
         by_gibbs = config.inference == "gibbs"
         n_iter = 1 if by_gibbs else config.n_mean_field_iter
-        means = mean_field(network, data[0], self.state.means, n_iter, _MEAN_FIELD_TOLERANCE)
+        start = self.state.means
+        means = settled_means(network, data[0], None, start, n_iter, _MEAN_FIELD_TOLERANCE)
         for state, mean in zip(data[1:], means[1:], strict=True):
             state[...] = mean
         if by_gibbs:

@@ -1,6 +1,7 @@
 """Centred gradient ascent, plain, whitened or with Adam's step sizes."""
 
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 
@@ -101,9 +102,9 @@ class Optimizer:
 
     def _trusted_share(self, centred: list[Array], weights: Array, rate: float) -> float:
         gaps = [weights @ factor for factor in centred]
-        sizes = [float(gap @ self._precondition(at, gap)) for at, gap in enumerate(gaps)]
+        sizes = [gap @ self._precondition(at, gap) for at, gap in enumerate(gaps)]
         effect = rate * (sum(sizes) + sum(sizes[i] * sizes[j] for i, j in self.group.couplings))
-        return self._steps.trust / max(effect, self._steps.trust)
+        return self._steps.trust / np.maximum(effect, self._steps.trust)
 
     def observe(self, factors: list[Array]) -> None:
         """Follow the mean of each state factor, and its leading directions."""
@@ -118,9 +119,10 @@ class Optimizer:
                 variances.append(np.vdot(factor, self._precondition(at, factor)) / len(factor))
         if variances:
             # The noise of a step grows with the variance that whitening leaves on both sides.
-            noise = max((variances[i] * variances[j] for i, j in self.group.couplings), default=0)
-            self._clipping = min(
-                self._steps.ceiling, self._steps.noise_limit / max(float(noise), 1) ** 0.5
+            products = (variances[i] * variances[j] for i, j in self.group.couplings)
+            noise = reduce(np.maximum, products, np.float32(1))
+            self._clipping = np.minimum(
+                self._steps.noise_limit / noise**0.5, float(self._steps.ceiling)
             )
 
     def penalise(self, l2: float, l1: float, rate: float) -> None:
@@ -193,13 +195,10 @@ class Optimizer:
         for share in shares:
             # The ridge keeps the sketch at full rank when the states are not.
             product = centred.T @ (centred @ basis) / len(centred) + 0.01 * basis
-            exact = (sketch + share * (product - sketch)).astype(np.float64)
-            squares, rotation = np.linalg.eigh(exact.T @ exact)
-            variances = np.sqrt(squares.clip(1e-8)).astype(np.float32)
-            sketch = (exact @ rotation).astype(np.float32)
-            basis = sketch / variances
+            basis, variances = ops.principal_axes(sketch + share * (product - sketch))
+            sketch = basis * variances
         self._state.sketches[at] = sketch
-        floor = max(_FLOOR, variances[0]) if len(variances) == _RANK else _FLOOR
+        floor = np.maximum(variances[0], _FLOOR) if len(variances) == _RANK else _FLOOR
         kept = floor / (variances + floor)
         kept = np.maximum(kept, self._steps.least_kept * np.sqrt(kept))
         damping = np.ascontiguousarray((basis * (1 - kept)).T)

@@ -90,11 +90,11 @@ class PersistentChains(Sampler):
             sweep(self.network, self.chains, self.network.free(None), self.rng)
         if self._n_steps % _REFRESH_INTERVAL or not self._refresh_pays():
             return
-        means = [
-            units.smoothed(state.mean(axis=0), len(state))
-            for units, state in zip(self.network.units, recent, strict=True)
-        ]
-        self._path = Path.from_means(self.network, means, recent[0].var(axis=0))
+        # The visible units keep the data's means, which do not drift.
+        for layer, units in enumerate(self.network.units[1:], start=1):
+            means = units.smoothed(recent[layer].mean(axis=0), len(recent[layer]))
+            self._path.base_fields[layer] = units.field_for(means)
+        self._path.base_variance = recent[0].var(axis=0)
         self._refresh()
 
     def _refresh_pays(self) -> bool:

@@ -7,6 +7,7 @@ from math import isfinite
 
 import numpy as np
 
+from skbm import _ops as ops
 from skbm._learn.data import Stream, TrainingData
 from skbm._learn.objectives import Gradient, Objective
 from skbm._learn.optimizers import Optimizer
@@ -54,6 +55,10 @@ class Trainer:
 
     def run_round(self, n_updates: int, share: float) -> None:
         """Make `n_updates` updates at a share of the full step."""
+        with ops.without_waiting():
+            self._run_round(n_updates, share)
+
+    def _run_round(self, n_updates: int, share: float) -> None:
         objective, optimizers = self.objective, self._optimizers
         config, units = objective.config, objective.data.units
         rate, size = config.steps.size * share, config.batch_size
@@ -80,7 +85,8 @@ class Trainer:
 
     def _observe(self, gradients: Sequence[Gradient]) -> None:
         self._started = True
-        self.check_finite()
+        if ops.may_wait():
+            self.check_finite()
         first_of_each = {gradient.group: gradient for gradient in reversed(gradients)}
         for group, factors, _, n_data in first_of_each.values():
             # Data rows only: damping the way to a stuck chain would keep it stuck.

@@ -36,7 +36,7 @@ class UpDown(WakeSleep):
         return DeepBelief.of(*self.state.networks)
 
     def _top_gradient(self, draws: Draws, as_independent: Gradient) -> Gradient:
-        chosen = self.rng.choose(draws.log_weights, 1)[:, 0]
+        chosen = self.rng.pick(draws.log_weights)
         (gradient,) = self.top.gradients(Batch(draws.states[-1][np.arange(len(chosen)), chosen]))
         return gradient._replace(group=as_independent.group)
 

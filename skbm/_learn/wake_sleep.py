@@ -17,8 +17,8 @@ from skbm._model.sweep import update
 from skbm._ops import Array, Noise
 from skbm.units import Evidence
 
-#: Draws lighter than this are dropped at random, which saves most of the backward pass.
-_LIGHT = 0.1
+#: The draws a row that the backward pass keeps, on average. Most of the others weigh little.
+_KEPT_DRAWS = 4
 _SLEEP_UPDATES = 500
 _QUICK_DRAWS = 50
 
@@ -57,7 +57,7 @@ class WakeSleep(Objective):
         network, (visible, missing, _) = self.network, batch
         n_rows = len(visible)
         if missing is not None:
-            visible = network.guessed(visible, self.state.means[0], n_passes=1)
+            visible = network.guessed(visible, missing, self.state.means[0], n_passes=1)
         nothing_to_draw = len(network.units) == 1 and missing is None
         draws = network.propose(visible, missing, 1 if nothing_to_draw else self.n_draws, self.rng)
         rows, chosen, weights = self._thin(draws)
@@ -92,8 +92,7 @@ class WakeSleep(Objective):
             layer_weights = weights
             if layer == 1:
                 # A row's draws share their input, so their residuals can be added first.
-                totals = np.zeros((n_rows, len(rows)), np.float32)
-                totals[rows, np.arange(len(rows))] = weights * n_rows
+                totals = (rows == np.arange(n_rows)[:, None]) * (weights * n_rows)
                 below, residual = visible, totals @ residual
                 layer_weights = np.full(n_rows, 1 / n_rows, np.float32)
             gradients.append(Gradient(len(gradients), [below, residual], layer_weights))
@@ -107,15 +106,20 @@ class WakeSleep(Objective):
         return self.network.dream(n_rows, self.rng)
 
     def _thin(self, draws: Draws) -> tuple[Array, Array, Array]:
-        """Return the row, draw and weight of the draws to learn from, without bias."""
-        n_rows = len(draws.log_weights)
+        """Return the row, draw and weight of the draws to learn from, without bias.
+
+        This is priority sampling (Duffield et al. 2007), which keeps a fixed number.
+        """
+        n_rows, n_draws = draws.log_weights.shape
         if self.algorithm == "gibbs":
-            chosen = self.rng.choose(draws.log_weights, 1)[:, 0]
-            return np.arange(n_rows), chosen, np.ones(n_rows, np.float32)
-        weights = ops.softmax(draws.log_weights)
-        light = min(_LIGHT, 2 / weights.shape[1])
-        rows, chosen = np.nonzero(weights > light * self.rng.generator.random(weights.shape))
-        return rows, chosen, np.maximum(weights[rows, chosen], light)
+            return np.arange(n_rows), self.rng.pick(draws.log_weights), np.ones(n_rows, np.float32)
+        weights = ops.softmax(draws.log_weights).ravel()
+        if n_draws <= _KEPT_DRAWS:
+            return *np.divmod(np.arange(len(weights)), n_draws), weights
+        priorities = weights / self.rng.uniform(weights.shape)
+        order = priorities.argsort()[-_KEPT_DRAWS * n_rows - 1 :]
+        kept = order[1:]
+        return kept // n_draws, kept % n_draws, np.maximum(weights[kept], priorities[order[:1]])
 
     def _wake(
         self, states: States, fields: list[Array], summed: Array | None, weights: Array

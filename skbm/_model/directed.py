@@ -118,20 +118,17 @@ class BeliefNetwork:
             below = self.units[layer].mean(fields[-1])
         return fields
 
-    def guessed(self, visible: Array, means: Array, n_passes: int) -> Array:
+    def guessed(self, visible: Array, missing: Array, means: Array, n_passes: int) -> Array:
         """Fill missing cells with a rough guess. It only steers proposals, never a probability.
 
         Passes up and down need not converge, so each row keeps the guess whose causes best
         explain its observed cells.
         """
-        missing = np.isnan(visible)
         guess = np.where(missing, means.astype(visible.dtype), visible)
-        if not missing.any():
-            return guess
         if len(self.units) == 1:
             self.descend([guess], 0, None, missing)
             return guess
-        best, best_fit = guess.copy(), np.full((len(guess), 1), -np.inf)
+        best, best_fit = guess.copy(), np.full((len(guess), 1), -np.inf, guess.dtype)
         for _ in range(n_passes + 1):
             states = [guess, self.units[1].mean(self.recognition_field(1, guess))]
             field = self.generative_field(0, states)

@@ -10,19 +10,25 @@ from skbm._model.network import Network, Selection, States
 from skbm._ops import Array, Noise
 from skbm.units import Units
 
+#: Passes over a block in training on a device, which cannot be asked whether they have settled.
+_BLIND_PASSES = 6
 
-def sweep(network: Network, states: States, free: Selection, rng: Noise | None) -> None:
+
+def sweep(
+    network: Network, states: States, free: Selection, rng: Noise | None, tolerance: float = 0.0
+) -> None:
     """Update the `free` units in place, layer by layer in the order given.
 
     Each unit takes a draw from its conditional distribution, or with no `rng`
-    its conditional mean.
+    its conditional mean, to within `tolerance`.
     """
     for layer, mask in free.items():
         lateral = network.couplings.get((layer, layer))
         # A layer that is redrawn whole can hold its own field meanwhile.
         scratch = states[layer] if mask is True and lateral is None else None
         field = network.field(layer, states, scratch)
-        update(network.units[layer], field, states[layer], mask, rng, lateral, network.beta)
+        units = network.units[layer]
+        update(units, field, states[layer], mask, rng, lateral, network.beta, tolerance)
 
 
 def update(
@@ -33,6 +39,7 @@ def update(
     rng: Noise | None,
     lateral: Array | None = None,
     beta: Any = None,
+    tolerance: float = 0.0,
 ) -> None:
     """Update one layer in place, exactly as if its units took turns in order."""
     noise = None if rng is None else units.noise(rng, state.shape)
@@ -49,6 +56,7 @@ def update(
             mask if mask is True else mask[..., block],
             lateral[block, block] * _above_diagonal(block_units.width),
             beta,
+            max(tolerance, float(np.finfo(state.dtype).eps) ** 0.6),
         )
 
 
@@ -65,22 +73,23 @@ def _take_turns(
     mask: Any,
     from_earlier: Array,
     beta: Any,
+    tolerance: float,
 ) -> Array:
     """Solve a block's sequential update as a triangular fixed point.
 
     With the noise drawn, a unit depends only on the new states of earlier units. Pass
     k therefore settles variable k at the latest, and in practice a few passes settle all.
     """
-    tolerance = float(np.finfo(old.dtype).eps) ** 0.6
+    n_passes = len(units.starts) if ops.may_wait() else min(len(units.starts), _BLIND_PASSES)
     new = _respond(units, field, noise, old, mask)
-    for _ in range(len(units.starts) - 1):
+    for _ in range(n_passes - 1):
         shifted = ops.matmul(new - old, from_earlier)
         if beta is not None:
             shifted *= beta
         shifted += field
         previous, new = new, _respond(units, shifted, noise, old, mask, out=shifted)
         previous -= new
-        if np.abs(previous, previous).max() <= tolerance:
+        if ops.may_wait() and np.abs(previous, previous).max() <= tolerance:
             break
     return new
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -16,17 +16,36 @@ if TYPE_CHECKING:
     import torch
 
 _DEVICE: ContextVar["torch.device | None"] = ContextVar("device", default=None)
-current_device = _DEVICE.get
+_IS_SINGLE: ContextVar[bool] = ContextVar("is_single", default=False)
+_MAY_WAIT: ContextVar[bool] = ContextVar("may_wait", default=True)
+current_device, is_single_precision, may_wait = _DEVICE.get, _IS_SINGLE.get, _MAY_WAIT.get
 
 
 @contextmanager
-def on_device(device: "torch.device | None") -> Iterator[None]:
-    """Make `put`, `zeros` and new noise use a torch device, or NumPy for None."""
-    token = _DEVICE.set(device)
+def _setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _DEVICE.reset(token)
+        variable.reset(token)
+
+
+def on_device(device: "torch.device | None") -> AbstractContextManager[None]:
+    """Make `put`, `zeros` and new noise use a torch device, or NumPy for None."""
+    return _setting(_DEVICE, device)
+
+
+def single_precision(is_single: bool) -> AbstractContextManager[None]:
+    """Make float32 stand in for float64 on the device, which may lack it."""
+    return _setting(_IS_SINGLE, is_single)
+
+
+def without_waiting() -> AbstractContextManager[None]:
+    """Keep even single numbers on the device, as fetching one waits for all work queued there.
+
+    `may_wait` then tells loops to run their full length instead of checking for an early end.
+    """
+    return _setting(_MAY_WAIT, _DEVICE.get() is None)
 
 
 def device_of(value: Any) -> "torch.device | None":
@@ -42,7 +61,7 @@ def is_dask_array(value: object) -> bool:
 
 def zeros(shape: int | Shape, dtype: DTypeLike) -> Array:
     device = _DEVICE.get()
-    return np.zeros(shape, dtype) if device is None else _tensors().zeros(shape, dtype, device)
+    return np.zeros(shape, dtype) if device is None else tensors().zeros(shape, dtype, device)
 
 
 def put(value: Any) -> Any:
@@ -50,7 +69,7 @@ def put(value: Any) -> Any:
     device = _DEVICE.get()
     if device is None:
         return to_host(value)
-    return _each_array(lambda array: _tensors().DeviceArray.of(array, device), value)
+    return _each_array(lambda array: tensors().DeviceArray.of(array, device), value)
 
 
 def to_host(value: Any) -> Any:
@@ -59,7 +78,7 @@ def to_host(value: Any) -> Any:
         return value.compute()
     if type(value) is np.ndarray or "torch" not in sys.modules:
         return value
-    return _each_array(_tensors().to_numpy, value)
+    return _each_array(tensors().to_numpy, value)
 
 
 def exported(value: Any) -> Any:
@@ -67,13 +86,13 @@ def exported(value: Any) -> Any:
     device = _DEVICE.get()
     if device is None:
         return value
-    return _each_array(lambda array: _tensors().DeviceArray.of(array, device).tensor, value)
+    return _each_array(lambda array: tensors().DeviceArray.of(array, device).tensor, value)
 
 
-def _tensors() -> ModuleType:
-    from skbm._ops import torch as tensors
+def tensors() -> ModuleType:
+    from skbm._ops import torch
 
-    return tensors
+    return torch
 
 
 def _each_array(convert: Callable[[Any], Any], value: Any) -> Any:

@@ -15,17 +15,38 @@ Out = Any
 # A Python float costs a conversion on every ufunc call; a 0-d array does not.
 _HALF = np.array(0.5, np.float32)
 _BLOCK_CELLS = 2**19
-_SMALL = 2**13
+_SMALL, _LARGE = 2**13, 2**15
+_TILE, _FEW_ROWS = 32, 128
 
 
 def matmul(left: Array, right: Array, out: Out = None) -> Array:
     """``left @ right`` as one BLAS call, however many leading axes `left` has."""
-    if left.ndim <= 2:
+    if left.ndim > 2:
+        rows = left.reshape(prod(left.shape[:-1]), left.shape[-1])
+        return matmul(rows, right).reshape(*left.shape[:-1], right.shape[1])
+    if right.size < _LARGE or left.ndim == 1:
         # ``dot`` has less overhead, but clears its output first and copies strided input.
         small = out is not None and out.size < _SMALL
         return left.dot(right, out) if small else np.matmul(left, right, out)
-    rows = left.reshape(prod(left.shape[:-1]), left.shape[-1])
-    return (rows @ right).reshape(*left.shape[:-1], right.shape[1])
+    is_transposed = type(left) is type(right) is np.ndarray and not right.flags.c_contiguous
+    if is_transposed and 1 < len(left) <= _FEW_ROWS:
+        return _by_transposed(left, right, out)
+    return np.matmul(left, right, out)
+
+
+def _by_transposed(left: Array, right: Array, out: Out) -> Array:
+    """BLAS would take longer to repack a transposed `right` than to multiply a few rows by it."""
+    n_rows, width = len(left), right.shape[1]
+    if out is None:
+        out = np.empty((n_rows, width), np.result_type(left, right))
+    # It multiplies small tiles as they lie, and repacks a left operand faster.
+    tiled = width // _TILE * _TILE * (n_rows <= _TILE)
+    if tiled:
+        tiles = right[:, :tiled].reshape(len(right), -1, _TILE).swapaxes(0, 1)
+        np.matmul(left, tiles, out[:, :tiled].reshape(n_rows, -1, _TILE).swapaxes(0, 1))
+    if tiled < width:
+        out[:, tiled:] = (right[:, tiled:].T @ left.T).T
+    return out
 
 
 def add_into(total: Array, term: Array) -> Array:
@@ -79,6 +100,17 @@ def softmax(log_weights: Array) -> Array:
     """Normalised weights over the last axis."""
     weights = np.exp((log_weights - log_weights.max(axis=-1, keepdims=True)).clip(-60))
     return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def principal_axes(matrix: Array) -> tuple[Array, Array]:
+    """Return the left singular vectors of a tall matrix and their values, smallest first."""
+    if not isinstance(matrix, np.ndarray):
+        return matrix.principal_axes()
+    # Several times as fast as an SVD, but it squares the values, and so needs float64.
+    exact = matrix.astype(np.float64)
+    squares, rotation = np.linalg.eigh(exact.T @ exact)
+    values = np.sqrt(squares.clip(1e-8))
+    return (exact @ (rotation / values)).astype(matrix.dtype), values.astype(matrix.dtype)
 
 
 def blocks(n_rows: int, row_cells: int, cells: int = _BLOCK_CELLS) -> Iterator[slice]:

@@ -1,7 +1,7 @@
 """A torch tensor that answers NumPy's calls, so that the core is written once, for NumPy.
 
 The calls of the hot loops run on the device, under NumPy's rules for dtypes. Any other,
-such as the small eigenproblems or the survey of modes, runs on a host copy. That copy is
+such as those of the survey of modes, runs on a host copy. That copy is
 read-only, so a write that would never reach the device raises.
 """
 
@@ -14,6 +14,7 @@ import torch
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike
 
+from skbm._ops.devices import is_single_precision, may_wait
 from skbm._ops.kernels import Array, Out, Shape
 
 Axes = int | tuple[int, ...] | None
@@ -28,15 +29,22 @@ _UFUNCS = {
         *("exp", "log", "log1p", "tanh", "sin", "cos", "absolute", "copysign", "isnan"),
         *("maximum", "minimum", "greater", "less", "greater_equal", "less_equal", "not_equal"),
         *("bitwise_and", "bitwise_or", "bitwise_xor", "matmul"),
-        *("reciprocal", "floor", "isfinite", "logaddexp"),
+        *("reciprocal", "floor", "fmax", "isfinite", "logaddexp"),
     )
 } | {
     np.equal: torch.eq,
     np.power: torch.pow,
+    np.floor_divide: torch.floor_divide,
+    np.remainder: torch.remainder,
     np.invert: torch.bitwise_not,
     np.vecdot: torch.linalg.vecdot,
 }
 _SEGMENT_REDUCTIONS = {np.add: "sum", np.maximum: "amax"}
+
+
+def _torch_dtype(dtype: DTypeLike) -> torch.dtype:
+    wanted = _TORCH_DTYPES[np.dtype(dtype)]
+    return torch.float32 if wanted == torch.float64 and is_single_precision() else wanted
 
 
 def to_numpy(array: ArrayLike | torch.Tensor) -> Array:
@@ -47,7 +55,7 @@ def to_numpy(array: ArrayLike | torch.Tensor) -> Array:
 
 
 def zeros(shape: int | Shape, dtype: DTypeLike, device: torch.device) -> "DeviceArray":
-    return DeviceArray(torch.zeros(shape, dtype=_TORCH_DTYPES[np.dtype(dtype)], device=device))
+    return DeviceArray(torch.zeros(shape, dtype=_torch_dtype(dtype), device=device))
 
 
 def draws_on_host(device: torch.device) -> bool:
@@ -62,8 +70,8 @@ def integers(limit: int, size: int, seed: int, device: torch.device) -> Any:
 
 
 def _wrapped(tensor: torch.Tensor) -> Any:
-    """As in NumPy, a result with no axes is a scalar."""
-    return DeviceArray(tensor) if tensor.ndim else to_numpy(tensor)[()]
+    """As in NumPy, a result with no axes is a scalar, unless that would mean waiting."""
+    return DeviceArray(tensor) if tensor.ndim or not may_wait() else to_numpy(tensor)[()]
 
 
 def _stored(result: Any, out: Out) -> Any:
@@ -112,13 +120,14 @@ class DeviceArray(NDArrayOperatorsMixin):
         array = getattr(array, "tensor", array)
         if not isinstance(array, torch.Tensor):
             array = np.asarray(array)
+            array = array.astype(_NUMPY_DTYPES[_torch_dtype(array.dtype)], copy=False)
             # Torch takes neither read-only memory nor negative strides.
             is_usable = array.flags.writeable and min(array.strides, default=0) >= 0
             array = torch.from_numpy(array if is_usable else array.copy())
         return cls(array.to(device))
 
     def _operand(self, value: Any, dtype: DTypeLike) -> torch.Tensor:
-        kind, device = _TORCH_DTYPES[np.dtype(dtype)], self.tensor.device
+        kind, device = _torch_dtype(dtype), self.tensor.device
         if isinstance(value, DeviceArray):
             return value.tensor.to(kind)
         if np.ndim(value) == 0:
@@ -205,7 +214,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         return self.transpose()
 
     def astype(self, dtype: DTypeLike, order: str = "K", copy: bool = True) -> "DeviceArray":
-        tensor = self.tensor.to(_TORCH_DTYPES[np.dtype(dtype)], copy=copy)
+        tensor = self.tensor.to(_torch_dtype(dtype), copy=copy)
         return DeviceArray(tensor.contiguous() if order == "C" else tensor)
 
     def copy(self) -> "DeviceArray":
@@ -251,6 +260,16 @@ class DeviceArray(NDArrayOperatorsMixin):
         tensor = self.tensor.byte() if self.dtype == bool else self.tensor
         return _wrapped(tensor.argmax(axis, keepdims))
 
+    def argsort(self) -> "DeviceArray":
+        return DeviceArray(self.tensor.argsort())
+
+    def var(self, axis: int | None = None) -> Any:
+        return _wrapped(self.tensor.var(axis, correction=0))
+
+    def principal_axes(self) -> tuple["DeviceArray", "DeviceArray"]:
+        vectors, values, _ = torch.linalg.svd(self.tensor.nan_to_num(0, 0, 0), full_matrices=False)
+        return DeviceArray(vectors.flip(1)), DeviceArray(values.flip(0).clamp(1e-4))
+
     def cumsum(
         self, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None
     ) -> Any:
@@ -269,7 +288,8 @@ class DeviceArray(NDArrayOperatorsMixin):
         *,
         keepdims: bool = False,
     ) -> Any:
-        tensor = self.tensor.double() if name == "mean" and self.dtype.kind != "f" else self.tensor
+        is_fraction = name == "mean" and self.dtype.kind != "f"
+        tensor = self._operand(self, float if is_fraction else self.dtype)
         axes = tuple(range(self.ndim)) if axis is None else axis
         return _wrapped(getattr(torch, name)(tensor, axes, keepdims, **_dtype_keyword(dtype)))
 
@@ -279,7 +299,7 @@ class DeviceArray(NDArrayOperatorsMixin):
 
 
 def _dtype_keyword(dtype: DTypeLike | None) -> dict[str, torch.dtype]:
-    return {} if dtype is None else {"dtype": _TORCH_DTYPES[np.dtype(dtype)]}
+    return {} if dtype is None else {"dtype": _torch_dtype(dtype)}
 
 
 def _weak_dtype(value: Any) -> type | np.dtype:
@@ -306,10 +326,19 @@ def _copy_to(
 
 
 def _bincount(
-    like: DeviceArray, bins: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0
+    like: DeviceArray, bins: ArrayLike, weights: ArrayLike, minlength: int
 ) -> DeviceArray:
-    amounts = None if weights is None else like._operand(weights, np.float64)
-    return DeviceArray(torch.bincount(like._operand(bins, np.int64), amounts, minlength))
+    """Torch's own fetches the largest bin. Here `minlength` must cover them all."""
+    amounts = like._operand(weights, np.float64)
+    totals = amounts.new_zeros(minlength)
+    return DeviceArray(totals.index_add_(0, like._operand(bins, np.int64), amounts))
+
+
+def _empty_like(
+    like: DeviceArray, _: ArrayLike, dtype: Any = None, order: str = "K", shape: Shape = ()
+) -> DeviceArray:
+    kind = _torch_dtype(like.dtype if dtype is None else dtype)
+    return DeviceArray(like.tensor.new_empty(shape or like.shape, dtype=kind))
 
 
 def _method(name: str) -> Callable[..., Any]:
@@ -320,8 +349,10 @@ def _method(name: str) -> Callable[..., Any]:
 
 
 def _joining(join: Callable[..., torch.Tensor]) -> Callable[..., DeviceArray]:
-    def joined(like: DeviceArray, arrays: Sequence[ArrayLike], axis: int = 0) -> DeviceArray:
-        dtype = _result_type(like, *arrays)
+    def joined(
+        like: DeviceArray, arrays: Sequence[ArrayLike], axis: int = 0, dtype: Any = None
+    ) -> DeviceArray:
+        dtype = dtype or _result_type(like, *arrays)
         return DeviceArray(join([like._operand(array, dtype) for array in arrays], axis))
 
     return joined
@@ -340,10 +371,14 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.concatenate: _joining(torch.cat),
     np.stack: _joining(torch.stack),
     np.bincount: _bincount,
+    np.empty_like: _empty_like,
+    np.vdot: lambda _, left, right: np.vecdot(left.ravel(), right.ravel()),
+    np.ascontiguousarray: lambda _, array: array.copy(),
+    np.linalg.qr: lambda _, array: tuple(map(DeviceArray, torch.linalg.qr(array.tensor))),
     np.nan_to_num: lambda _, array: DeviceArray(array.tensor.nan_to_num()),
     **{
         getattr(np, name): _unary(getattr(torch, name))
-        for name in ("empty_like", "zeros_like", "broadcast_to", "tile", "moveaxis")
+        for name in ("zeros_like", "broadcast_to", "tile", "moveaxis")
     },
     **{
         getattr(np, name): _method(name)

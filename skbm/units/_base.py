@@ -2,6 +2,7 @@
 
 import itertools
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -86,6 +87,10 @@ class Units(ABC):
     def parameters(self) -> list[Array]:
         """The units' own parameters, which `learn` changes in place."""
         return []
+
+    def move_parameters(self, move: Callable[[Array], Array]) -> None:
+        """Keep `parameters` on the host or on a device. Those that stay behind work, slowly."""
+        vars(self).pop("blocks", None)
 
     def learn(self, evidence: Evidence, rate: float) -> None:  # noqa: B027
         """Move `parameters` up the log-likelihood, by `rate` times a usual step."""

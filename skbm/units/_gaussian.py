@@ -1,5 +1,7 @@
 """Gaussian units."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from skbm._ops import Array, Noise, Out, Shape
@@ -62,13 +64,16 @@ class Gaussian(Units):
     def parameters(self) -> list[Array]:
         return [self.inverse_std]
 
+    def move_parameters(self, move: Callable[[Array], Array]) -> None:
+        self.inverse_std = move(self.inverse_std)
+
     def learn(self, evidence: Evidence, rate: float) -> None:
         """Take a damped Newton step in the log of `inverse_std`."""
         states, weights = evidence.data * evidence.observed, evidence.weights
         present = weights @ evidence.observed
         slope = present + weights @ (states * (evidence.field - states))
         curvature = present + weights @ (states * states) + 0.5
-        step = np.asarray(_RATE * rate * slope / curvature).clip(-_LARGEST_STEP, _LARGEST_STEP)
+        step = (_RATE * rate * slope / curvature).clip(-_LARGEST_STEP, _LARGEST_STEP)
         np.minimum(self.inverse_std * np.exp(step), _MOST, out=self.inverse_std)
 
     def statistics(self, values: Array) -> Array:

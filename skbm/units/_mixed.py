@@ -38,7 +38,9 @@ class Mixed(Units):
         pieces = [compute(units, index) for units, index in self._parts]
         if out is None:
             leading = np.broadcast_shapes(*(piece.shape[:-1] for piece in pieces))
-            out = np.empty((*leading, self.width), np.result_type(*pieces))
+            like = next((piece for piece in pieces if type(piece) is not np.ndarray), pieces[0])
+            shape = *leading, self.width
+            out = np.empty_like(like, np.result_type(*pieces), "C", shape=shape)
         for piece, (_, index) in zip(pieces, self._parts, strict=True):
             out[..., index] = piece
         return out
@@ -74,6 +76,11 @@ class Mixed(Units):
     @property
     def parameters(self) -> list[Array]:
         return [array for units, _ in self._parts for array in units.parameters]
+
+    def move_parameters(self, move: Callable[[Array], Array]) -> None:
+        super().move_parameters(move)
+        for units, _ in self._parts:
+            units.move_parameters(move)
 
     def learn(self, evidence: Evidence, rate: float) -> None:
         for units, at in self._parts:

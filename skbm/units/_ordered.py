@@ -1,5 +1,6 @@
 """Ordered units: a number as one of a few bins, coupled through statistics of its place."""
 
+from collections.abc import Callable
 from copy import copy
 from functools import cached_property
 
@@ -168,12 +169,16 @@ class Ordered(Units):
     def parameters(self) -> list[Array]:
         return [self.log_weights]
 
+    def move_parameters(self, move: Callable[[Array], Array]) -> None:
+        super().move_parameters(move)
+        self.log_weights = move(self.log_weights)
+
     def learn(self, evidence: Evidence, rate: float) -> None:
         """Take a damped Newton step toward the data's share of each bin."""
         data, model = (
             np.bincount(
-                np.asarray(self.bins_of(states) + self._offsets).ravel(),
-                np.asarray(weights).repeat(self.n_variables),
+                (self.bins_of(states) + self._offsets).ravel(),
+                weights.repeat(self.n_variables, axis=0),
                 self.frequencies.size,
             ).reshape(self.frequencies.shape)
             for states, weights in (
