@@ -39,6 +39,15 @@ def load_pixels(folder, split):
         return archive[split].reshape(-1, 784) / np.float32(255), archive[f"y_{split}"]
 
 
+def drawn_afresh(grey, n_draws):
+    """Return so many copies of the images, each with its own draw of every pixel."""
+    rng = np.random.default_rng(0)
+    bits = np.empty((n_draws, *grey.shape), bool)
+    for copy in bits:
+        np.less(rng.random(grey.shape, np.float32), grey, copy)
+    return bits.reshape(-1, grey.shape[1])
+
+
 def timed(function, *args, **kwargs):
     start = time.perf_counter()
     result = function(*args, **kwargs)

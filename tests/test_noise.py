@@ -29,15 +29,20 @@ def test_both_tails_of_one_call(name):
         assert least <= (values > distribution.isf(tail)).sum() <= most
 
 
-def test_the_outermost_words_give_the_outermost_quantiles():
-    low = np.array([1, 3, 429, 42_949], np.uint32)
-    tails = low / 2**32
-    assert_allclose(stats.logistic.cdf(random._logistic(low.copy())), tails, rtol=1e-5)
-    assert_allclose(stats.logistic.sf(random._logistic(-low).astype(float)), tails, rtol=1e-5)
-    radii = np.hypot(*random._normal(np.tile(low, 2)).reshape(2, -1))
-    assert_allclose(stats.rayleigh.sf(radii), tails, rtol=1e-4)
-    assert_allclose(random._uniform(low), tails)
-    assert (random._uniform(-low) < 1).all()
+def test_the_outermost_words_give_the_outermost_quantiles(monkeypatch):
+    def made(make, words, fraction=None):
+        monkeypatch.setattr(random, "_words", lambda *_: np.array(words, np.float32))
+        monkeypatch.setattr(random, "_fractions", lambda *_: fraction)
+        return make(None, len(words)).astype(float)
+
+    low, least = np.array([0, 1, 429]), 2**-24
+    tails, high = (low + least) / 2**16, 2**16 - 1 - low
+    assert_allclose(stats.logistic.cdf(made(random._logistic, low, least)), tails, rtol=1e-5)
+    assert_allclose(stats.logistic.sf(made(random._logistic, high, 1 - least)), tails, rtol=1e-5)
+    assert_allclose(made(random._uniform, low, least), tails, rtol=1e-6)
+    assert (made(random._uniform, high, 1 - least) < 1).all()
+    radii = np.hypot(*made(random._normal, np.tile(low, 2)).reshape(2, -1))
+    assert_allclose(stats.rayleigh.sf(radii), (low + 0.5) / 2**32, rtol=1e-4)
 
 
 @pytest.mark.parametrize("copied", [deepcopy, lambda rng: pickle.loads(pickle.dumps(rng))])

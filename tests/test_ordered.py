@@ -126,7 +126,9 @@ def test_a_column_is_normalised_falls_beyond_its_range_and_is_sampled_as_it_is(n
     model = quick(RBM, 4, n_iter=100).fit(column[:, None])
     grid = np.arange(-100, 200, 0.001) + 0.0005
     total = np.exp(model.score_samples(grid[:, None])).sum() * 0.001
-    point_mass = np.exp(model.score([[0.0]])) if name == "zero-inflated" else 0
+    # A repeated value scores as a density over its own width.
+    is_tied = name == "zero-inflated"
+    point_mass = np.exp(model.score([[0.0]])) * model.marginals_[0]["tie_width"] if is_tied else 0
     assert total + point_mass == pytest.approx(1, abs=0.004)
     for edge, side in ((column.min(), -1), (column.max(), 1)):
         scores = model.score_samples(edge + side * np.array([[1], [10], [1e3], [1e12]]))

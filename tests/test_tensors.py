@@ -10,9 +10,11 @@ from helpers import CLASSIFIERS, DEEP, ESTIMATORS, clustered_bits, clustered_num
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.model_selection import cross_val_predict
+from test_noise import DISTRIBUTIONS
 
 from skbm import BoltzmannMachine, RestrictedBoltzmannMachine, SigmoidBeliefNetwork
 from skbm import _ops as ops
+from skbm._learn.trainer import Trainer
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("sklearn", minversion="1.7")
@@ -176,7 +178,6 @@ def bins(x):
         lambda x: np.reciprocal(x, x),
         lambda x: np.isfinite(np.where(x > 0, x, np.inf)),
         lambda x: np.logaddexp(x, 0),
-        lambda x: np.bincount(bins(x).ravel()),
         lambda x: np.bincount(bins(x).ravel(), x.ravel(), minlength=9),
         lambda x: (x > 0).sum(axis=1, dtype=np.float32),
     ],
@@ -220,13 +221,59 @@ def test_a_masked_write_keeps_the_other_cells():
     assert_same(x.tensor, CUBE + (CUBE > 0), 0)
 
 
-@pytest.mark.parametrize("name", ["uniform", "logistic", "normal", "gumbel"])
-def test_a_device_makes_the_noise_of_the_host_from_the_same_bits(name, monkeypatch):
-    words = np.random.SFC64(0).random_raw(2**14 + 1).view(np.uint32).astype(np.int64)
-    expected = getattr(ops.Noise(0), name)((2**15,))
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
+def test_a_device_makes_noise_of_the_right_distribution(name, monkeypatch):
     monkeypatch.setattr(tensors, "draws_on_host", lambda device: False)
-    monkeypatch.setattr(tensors, "integers", lambda *_: ops.put(words))
     with ops.on_device(DEVICE), monkeypatch.context() as patch:
         patch.delattr(tensors, "to_numpy")
-        found = getattr(ops.Noise(0), name)((2**15,))
-    assert_same(found.tensor, expected, 1e-5)
+        found = getattr(ops.Noise(0), name)((10**6,))
+    assert found.tensor.dtype == torch.float32
+    assert stats.kstest(found.tensor.cpu().numpy(), DISTRIBUTIONS[name].cdf).pvalue > 0.01
+
+
+class Watch(torch.overrides.TorchFunctionMode):
+    """Counts what makes the host wait for the device in updates, and float64 at any time."""
+
+    FETCHES = ("cpu", "numpy", "item", "tolist", "nonzero", "__bool__", "__float__", "__index__")
+
+    def __init__(self):
+        super().__init__()
+        self.in_round, self.n_rounds, self.fetches, self.doubles = False, 0, [], []
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        if self.in_round and function.__name__ in self.FETCHES:
+            self.fetches.append(function.__name__)
+        if isinstance(result, torch.Tensor) and result.dtype == torch.float64:
+            self.doubles.append(function.__name__)
+        return result
+
+
+@pytest.mark.parametrize("data", ["binary", "mixed", "incomplete"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(quick(kind, 6) for kind in [*ESTIMATORS, CLASSIFIERS[0]]),
+        *(quick(kind, (5, 3)) for kind in [*DEEP, CLASSIFIERS[1]]),
+        quick(SigmoidBeliefNetwork, 3, autoregressive=True),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_updates_copy_nothing_to_the_host_and_float32_needs_no_float64(model, data, monkeypatch):
+    watch, run_round = Watch(), Trainer.run_round
+
+    def watched(*args):
+        watch.in_round, watch.n_rounds = True, watch.n_rounds + 1
+        run_round(*args)
+        watch.in_round = False
+
+    monkeypatch.setattr(Trainer, "run_round", watched)
+    monkeypatch.setattr(tensors, "draws_on_host", lambda device: False)
+    X = {"binary": BITS, "mixed": np.nan_to_num(MIXED), "incomplete": MIXED}[data]
+    X, y = tensor(X.astype(np.float32)), tensor(LABELS)
+    units = "auto" if data == "binary" else {5: "categorical"}
+    with watch:
+        sklearn.clone(model).set_params(n_iter=3, batch_size=10, visible_units=units).fit(X, y)
+    assert watch.n_rounds
+    assert watch.fetches == watch.doubles == []

@@ -10,7 +10,7 @@ from skbm import _ops as ops
 from skbm._inference.directed import BeliefInference
 from skbm._inference.particles import Particles
 from skbm._inference.undirected import Machine
-from skbm._model.directed import BeliefNetwork, Draws
+from skbm._model.directed import BeliefNetwork
 from skbm._model.network import Network, States
 from skbm._model.sweep import sweep
 from skbm._ops import Array, Noise
@@ -61,12 +61,6 @@ class DeepBeliefInference(BeliefInference):
         self, visible: Array, n_draws: int | None = None, rng: Noise | None = None
     ) -> Iterator[tuple[Array, Particles]]:
         return super().particles(visible, n_draws or _N_DRAWS, rng)
-
-    def _adapted(self, visible: Array, n_draws: int, rng: Noise) -> Draws:
-        if np.isnan(visible).any():
-            return super()._adapted(visible, n_draws, rng)
-        # The top machine undoes explaining away, so adapting q would add only noise.
-        return self.network.propose(visible, None, n_draws, rng)
 
     def expected_visible(self, layer: int, hidden: Array) -> Array:
         if layer == len(self.network.units):

@@ -9,16 +9,16 @@ import numpy as np
 from skbm import _ops as ops
 from skbm._inference.exact import Grid
 from skbm._inference.particles import Particles, by_pattern
-from skbm._model.directed import MEAN_FIELD_DRAWS, BeliefNetwork, Draws, log_probability
+from skbm._model.directed import MEAN_FIELD_DRAWS, BeliefNetwork, log_probability
 from skbm._model.network import States
 from skbm._ops import Array, Noise
 
 _LOG2_CELLS_PER_ROW = 22
 _MOST_UNITS_FOR_EXACT_MEAN_FIELD = 12
 _EXACT_MEAN_FIELD_ITER = 20
-_N_DRAWS = 500
-_N_BOUND_DRAWS = 200
-_N_ADAPTATIONS = 6
+_N_DRAWS = 200
+#: A conditional sample resamples so many rows at a time from so many proposals.
+_N_RESAMPLED, _N_PROPOSALS = 500, 10_000
 _GUESS_PASSES = 5
 
 
@@ -132,7 +132,7 @@ class BeliefInference:
         parts = np.zeros((len(visible), 3))
         for units, field in zip(layers, fields, strict=True):
             parts[:, 2] -= log_probability(units, field, units.mean(field))
-        n_draws = self._hidden_grid.size if self._is_tiny else _N_BOUND_DRAWS
+        n_draws = self._hidden_grid.size if self._is_tiny else _N_DRAWS
         is_shared = self._is_tiny and missing is None
         for block in self._listing_blocks(len(visible), n_draws, is_shared):
             log_odds = [field[block, None] for field in fields]
@@ -183,7 +183,7 @@ class BeliefInference:
         for group in map(np.flatnonzero, (too_large & has_missing, too_large & ~has_missing)):
             for block in self._blocks(len(group), n_draws):
                 noise = rng or Noise(self.seed, shared=True)
-                draws = self._adapted(visible[group[block]], n_draws, noise)
+                draws = self.network.propose(*self._guessed(visible[group[block]]), n_draws, noise)
                 log_weights = draws.log_weights - np.log(n_draws)
                 yield group[block], self._as_particles(draws.states, draws.missing, log_weights)
 
@@ -216,26 +216,6 @@ class BeliefInference:
             lambda layer: network.generative_field(layer, states),
         )
 
-    def _adapted(self, visible: Array, n_draws: int, rng: Noise) -> Draws:
-        """Importance-sample, after moving each row's proposal toward its posterior."""
-        guessed, missing = self._guessed(visible)
-        shifts = [
-            np.zeros((len(visible), 1, units.width), visible.dtype)
-            for units in self.network.units[1:]
-        ]
-        for _ in range(_N_ADAPTATIONS if shifts else 0):
-            draws = self.network.propose(guessed, missing, 16 + n_draws // 8, rng, shifts)
-            weights = ops.softmax(draws.log_weights)[:, None]
-            # Trust a round by its effective number of draws.
-            trust = 0.5 / (1 + 2 * (weights**2).sum(axis=-1, keepdims=True))
-            for shift, state, field in zip(
-                shifts, draws.states[1:], draws.recognition_fields, strict=True
-            ):
-                proposed = weights @ np.broadcast_to(ops.sigmoid(field), state.shape)
-                wanted = proposed + trust * (weights @ state - proposed)
-                shift += _log_odds_of(wanted) - _log_odds_of(proposed)
-        return self.network.propose(guessed, missing, n_draws, rng, shifts)
-
     def sample(self, given: Array, n_samples: int, rng: Noise, n_sweeps: int) -> Array:
         """Draw the NaN cells of a (1, units) row.
 
@@ -250,11 +230,11 @@ class BeliefInference:
         if grid.fits(_LOG2_CELLS_PER_ROW):
             return self._enumerated(given, grid).draw_visible(n_samples, rng)[0]
         rows = []
-        for block in ops.blocks(n_samples, 1, _N_DRAWS):
-            draws = self._adapted(given, 20 * _N_DRAWS, rng)
+        for block in ops.blocks(n_samples, 1, _N_RESAMPLED):
+            draws = network.propose(*self._guessed(given), _N_PROPOSALS, rng)
             chosen = rng.choose(draws.log_weights, block.stop - block.start)[0]
             states = [
-                np.broadcast_to(state[0], (20 * _N_DRAWS, state.shape[-1]))[chosen]
+                np.broadcast_to(state[0], (_N_PROPOSALS, state.shape[-1]))[chosen]
                 for state in draws.states
             ]
             summed = missing if network.autoregression is None else None
@@ -276,7 +256,3 @@ def _take_turns(log_odds: Array, bits: Array, log_joint: Array) -> None:
     for unit, column in enumerate(bits.T):
         log_odds[:, unit] = 0
         log_odds[:, unit] = (_factorial(log_odds, bits) * log_joint) @ (4 * column - 2)
-
-
-def _log_odds_of(probability: Array) -> Array:
-    return np.log((probability + 1e-3) / (1 - probability + 1e-3))

@@ -201,7 +201,7 @@ class Optimizer:
         floor = np.maximum(variances[0], _FLOOR) if len(variances) == _RANK else _FLOOR
         kept = floor / (variances + floor)
         kept = np.maximum(kept, self._steps.least_kept * np.sqrt(kept))
-        damping = np.ascontiguousarray((basis * (1 - kept)).T)
+        damping = (basis * (1 - kept)).T.copy()
         self._low_rank[at] = ops.put((basis, damping))
 
 

@@ -137,25 +137,15 @@ class BeliefNetwork:
             self.descend(states, 0, None, missing)
         return best
 
-    def propose(
-        self,
-        visible: Array,
-        missing: Array | None,
-        n_draws: int,
-        rng: Noise,
-        shifts: list[Array] | None = None,
-    ) -> Draws:
+    def propose(self, visible: Array, missing: Array | None, n_draws: int, rng: Noise) -> Draws:
         """Draw hidden states from the recognition network and weigh them by p / q.
 
-        `visible` holds guesses where it is `missing`. `shifts` are added to each row's
-        recognition fields.
+        `visible` holds guesses where it is `missing`.
         """
         states, fields = [visible[:, None]], []
         log_weights = ops.zeros((len(visible), n_draws), visible.dtype)
         for layer, units in enumerate(self.units[1:], start=1):
             field = self.recognition_field(layer, states[-1])
-            if shifts:
-                field += shifts[layer - 1]
             state = ops.zeros((len(visible), n_draws, units.width), visible.dtype)
             update(units, field, state, True, rng)
             log_weights -= log_probability(units, field, state)
@@ -181,7 +171,7 @@ class BeliefNetwork:
             linear = self.field_from_above(layer, states)
             linear = linear + ops.matmul(states[layer - 1] * observed, coupling)
             field = self.generative_field(layer - 1, states)
-            for unit, weights in enumerate(np.ascontiguousarray(coupling.T)):
+            for unit, weights in enumerate(coupling.T.copy()):
                 off = field - state[..., unit, None] * weights
                 cost = children.log_normalizer(off + weights) - children.log_normalizer(off)
                 log_odds = linear[..., unit] - ops.row_sum(cost * observed)

@@ -373,7 +373,6 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.bincount: _bincount,
     np.empty_like: _empty_like,
     np.vdot: lambda _, left, right: np.vecdot(left.ravel(), right.ravel()),
-    np.ascontiguousarray: lambda _, array: array.copy(),
     np.linalg.qr: lambda _, array: tuple(map(DeviceArray, torch.linalg.qr(array.tensor))),
     np.nan_to_num: lambda _, array: DeviceArray(array.tensor.nan_to_num()),
     **{
