@@ -39,9 +39,9 @@ def load_pixels(folder, split):
         return archive[split].reshape(-1, 784) / np.float32(255), archive[f"y_{split}"]
 
 
-def drawn_afresh(grey, n_draws):
-    """Return so many copies of the images, each with its own draw of every pixel."""
-    rng = np.random.default_rng(0)
+def drawn_afresh(folder, n_draws=30):
+    """Return so many copies of MNIST's training images, each with its own draw of every pixel."""
+    grey, rng = load_pixels(folder, "train")[0], np.random.default_rng(0)
     bits = np.empty((n_draws, *grey.shape), bool)
     for copy in bits:
         np.less(rng.random(grey.shape, np.float32), grey, copy)

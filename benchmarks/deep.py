@@ -1,7 +1,7 @@
 """Test log-likelihood of the deep models on binarised MNIST, with and without the upper layer."""
 
 import numpy as np
-from common import arguments, cpu_timed, header, likelihood, load_bits, row
+from common import arguments, cpu_timed, drawn_afresh, header, likelihood, load_bits, row
 
 from skbm import (
     DeepBeliefNetwork,
@@ -19,10 +19,11 @@ SHARED = {
 }
 RUNS = {
     "dbm": DeepBoltzmannMachine((500, 1000), n_iter=60, **SHARED),
+    "dbm-afresh": DeepBoltzmannMachine((500, 1000), n_iter=2, **SHARED | {"weight_decay": 3e-5}),
     "dbn": DeepBeliefNetwork((500, 1000), n_iter=50, **SHARED),
 }
 N_STEPS = 20_000
-N_DRAWS = {"dbm": 2, "dbn": 500}
+N_DRAWS = {"dbm": 2, "dbm-afresh": 2, "dbn": 500}
 
 
 def without_upper_layer(model, rows):
@@ -45,7 +46,7 @@ def without_upper_layer(model, rows):
 def report(name, model, seconds, train, test):
     whole = likelihood(model, test, N_STEPS, N_DRAWS[name])[1]
     cut = without_upper_layer(model, train[::10])
-    rows = test[:: 1 if name == "dbm" else 10]
+    rows = test[:: 10 if name == "dbn" else 1]
     row(name, f"{seconds:.0f}", whole, likelihood(cut, rows, N_STEPS // 4, N_DRAWS[name])[1])
 
 
@@ -56,4 +57,5 @@ if __name__ == "__main__":
     train = np.vstack(parts).astype(np.float32)
     header("Model", "Fit, CPU seconds", "Test (by reverse AIS)", "Without the upper layer")
     for name in args.parts:
-        report(name, *cpu_timed(RUNS[name].fit, train), train, test)
+        rows = drawn_afresh(args.data) if name == "dbm-afresh" else train
+        report(name, *cpu_timed(RUNS[name].fit, rows), train, test)

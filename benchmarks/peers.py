@@ -2,12 +2,18 @@
 
 import logging
 import os
+from functools import partial
 
 # learnergy reads these on import. Its logs and bars are no part of training.
 os.environ["TQDM_DISABLE"] = "1"
 logging.disable(logging.INFO)
 
+import jax  # noqa: E402
+import numpy as np  # noqa: E402
 import torch  # noqa: E402
+from dimod import BinaryQuadraticModel  # noqa: E402
+from dwave.samplers import SimulatedAnnealingSampler  # noqa: E402
+from jaxbm import RBM_chain  # noqa: E402
 from learnergy.models.bernoulli import RBM  # noqa: E402
 from rbms.bernoulli_bernoulli.classes import BBRBM  # noqa: E402
 from rbms.partition_function.ais import compute_partition_function_ais  # noqa: E402
@@ -55,6 +61,34 @@ def as_sklearn(model):
 
 def gibbs_rbms(peer, X, n_steps):
     return peer.sample_state(peer.init_chains(len(X), start_v=torch.as_tensor(X)), n_steps)
+
+
+def gibbs_jaxbm(model, X, n_steps):
+    """Return the compiled call, so that compiling is not timed."""
+    arrays = model.components_.T, model.intercept_visible_, model.intercept_hidden_
+    parameters = [jax.numpy.asarray(array, np.float32) for array in arrays]
+    chain = partial(RBM_chain, n_samples=None, steps=n_steps, spin=False, in_jit=True)
+    chains = jax.jit(jax.vmap(chain, (0, 0, 0, None, None, None)))
+    keys, hidden = jax.random.split(jax.random.key(0), len(X)), model.transform(X).round()
+
+    def run():
+        return jax.block_until_ready(chains(keys, X, hidden, *parameters))
+
+    run()
+    return run
+
+
+def gibbs_dwave(couplings, X, n_steps):
+    """Return a call of its heat-bath sweeps at a fixed temperature."""
+    model = BinaryQuadraticModel(np.zeros(len(couplings)), -np.triu(couplings), 0, "SPIN")
+    return partial(
+        SimulatedAnnealingSampler().sample,
+        model,
+        initial_states=(X.astype(np.int8), range(len(couplings))),
+        beta_schedule_type="custom",
+        beta_schedule=np.ones(n_steps),
+        proposal_acceptance_criteria="Gibbs",
+    )
 
 
 def anneal_rbms(peer, n_chains, n_steps):

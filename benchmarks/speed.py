@@ -150,9 +150,11 @@ def chains(bits, _):
         shapes = [(n_chains, X.shape[1], n_hidden), (n_chains, n_hidden, X.shape[1])]
         bare = products({(*shape, np.float32): n_steps for shape in shapes})
         gibbs = partial(peers.gibbs_rbms, peer, X[:n_chains], n_steps)
-        compare(
-            f"`gibbs`, {size}", partial(model.gibbs, X[:n_chains], n_steps), bare, 3, rbms=gibbs
+        ours, jaxbm = (
+            partial(model.gibbs, X[:n_chains], n_steps),
+            peers.gibbs_jaxbm(model, X[:n_chains], n_steps),
         )
+        compare(f"`gibbs`, {size}", ours, bare, 3, rbms=gibbs, jaxbm=jaxbm)
         effort = {
             "n_chains": n_chains,
             "n_steps": n_steps,
@@ -160,6 +162,32 @@ def chains(bits, _):
         }
         anneal = partial(peers.anneal_rbms, peer, n_chains, n_steps)
         compare(f"AIS, {size}", partial(model.log_partition, **effort), bare, 3, rbms=anneal)
+
+
+def ising(*_):
+    compare_header("`gibbs`: spins, couplings, chains x steps")
+    rng, ring = np.random.default_rng(0), np.eye(32, k=1) + np.eye(32, k=-31)
+    for kind, edges, n_chains, n_steps in [
+        ("dense", np.ones((100, 100)), 100, 500),
+        ("dense", np.ones((1000, 1000)), 100, 20),
+        ("1% dense", rng.random((1000, 1000)) < 0.01, 100, 100),
+        ("0.1% dense", rng.random((4000, 4000)) < 0.001, 100, 50),
+        ("lattice", np.kron(ring, np.eye(32)) + np.kron(np.eye(32), ring), 200, 100),
+    ]:
+        couplings = np.triu((edges + edges.T if kind == "lattice" else edges), 1)
+        couplings = couplings * rng.normal(size=edges.shape)
+        couplings = (couplings + couplings.T) / np.sqrt(2 * (couplings**2).sum() / len(edges))
+        X = rng.choice(np.float32([-1, 1]), (n_chains, len(edges)))
+        model = skbm.BoltzmannMachine.from_parameters(
+            None, np.zeros(len(edges)), None, couplings, visible_units="spin"
+        )
+        compare(
+            f"{len(edges):,}, {kind}, {n_chains} x {n_steps}",
+            partial(model.gibbs, X, n_steps),
+            products({(n_chains, *edges.shape, np.float32): n_steps * (kind == "dense")}),
+            3,
+            dwave=peers.gibbs_dwave(couplings, X, n_steps),
+        )
 
 
 def methods(bits, labels):
@@ -247,7 +275,7 @@ def score_by_short_annealing(model, X):
 
 
 if __name__ == "__main__":
-    PARTS = {part.__name__: part for part in (fit, transform, chains, methods, jobs)}
+    PARTS = {part.__name__: part for part in (fit, transform, chains, ising, methods, jobs)}
     args = arguments(__doc__, PARTS)
     pixels, digit_labels = load_pixels(args.data, "train")
     for part in args.parts:

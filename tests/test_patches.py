@@ -10,8 +10,8 @@ from sklearn.pipeline import make_pipeline
 from skbm import PatchFeatures, RestrictedBoltzmannMachine, SigmoidBeliefNetwork
 
 
-def patches(kind=RestrictedBoltzmannMachine, **params):
-    return PatchFeatures(kind(24, n_iter=2), random_state=0, **params)
+def patches(kind=RestrictedBoltzmannMachine, n_units=24, **params):
+    return PatchFeatures(kind(n_units, n_iter=2), random_state=0, **params)
 
 
 def strokes(n_images, channels):
@@ -49,8 +49,10 @@ def test_features_are_pooled_filter_responses():
 )
 def test_a_shape_is_found_wherever_it_lies(kind, channels):
     X, y = strokes(500, channels)
+    # Each colour and direction needs filters of its own.
     pipeline = make_pipeline(
-        patches(kind, image_shape=(12, 14, channels), grid_size=2), LogisticRegression()
+        patches(kind, 24 * channels, image_shape=(12, 14, channels), grid_size=2),
+        LogisticRegression(),
     )
     assert pipeline.fit(X[:250], y[:250]).score(X[250:], y[250:]) > 0.95
 

@@ -25,7 +25,7 @@ _MOST_IMAGES, _MOST_CELLS, _MOST_PATCHES = 2000, 2**23, 20_000
 #: Patches with less than this share of the images' variance keep their low contrast.
 _CONTRAST_FLOOR = 0.3
 #: A unit responds where its field is this many deviations above its mean on patches.
-_THRESHOLD = 1.0
+_THRESHOLD = 1.5
 #: The features' summed variance, which suits a linear model's default penalty.
 _TOTAL_VARIANCE = 100
 _IMAGES_A_TASK = 256
