@@ -1,5 +1,7 @@
 """Each sampler's frequencies against the distribution that it claims."""
 
+import itertools
+
 import numpy as np
 import pytest
 import reference
@@ -7,6 +9,7 @@ from helpers import DIRECTED, UNDIRECTED, assert_drawn_from, tiny, two_modes
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+from skbm import BoltzmannMachine
 from skbm._model.sweep import update
 from skbm._ops import Noise
 from skbm.units import Bernoulli
@@ -114,3 +117,22 @@ def test_random_state_decides_the_draws(layout):
     _, model = tiny(layout, "gaussian")
     assert_array_equal(model.sample(5, random_state=1), model.sample(5, random_state=1))
     assert (model.sample(5, random_state=1) != model.sample(5, random_state=2)).all()
+
+
+@pytest.mark.parametrize("method", ["gibbs", "sample"])
+@pytest.mark.parametrize(("units", "states"), [("spin", (-1, 1)), ("bernoulli", (0, 1))])
+def test_a_large_sparse_model_is_drawn_as_its_parts_are(units, states, method):
+    """Forty copies of a triangle with a tail, whose units are shuffled together."""
+    part = np.array([[0, 0.6, -0.5, 0], [0.6, 0, 0.7, 0], [-0.5, 0.7, 0, -0.8], [0, 0, -0.8, 0]])
+    biases, order = np.array([0.3, -0.2, 0, 0.4]), np.random.default_rng(0).permutation(160)
+    couplings = np.kron(np.eye(40), part)[np.ix_(order, order)]
+    model = BoltzmannMachine.from_parameters(
+        None, np.tile(biases, 40)[order], None, couplings, visible_units=units, random_state=0
+    )
+    assert len(model._machine().network.coloured().colouring) == 3
+    rows = model.gibbs(np.ones((500, 160)), 60) if method == "gibbs" else model.sample(500)
+    numbers = (rows[:, order.argsort()].reshape(-1, 4) > 0) @ [8, 4, 2, 1]
+    listed = np.array(list(itertools.product(states, repeat=4)))
+    weights = np.exp(listed @ biases + ((listed @ part) * listed).sum(axis=1) / 2)
+    expected = len(numbers) * weights / weights.sum()
+    assert stats.chisquare(np.bincount(numbers, minlength=16), expected).pvalue > 0.001

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 from typing import TypeVar
 
 import numpy as np
@@ -42,7 +43,9 @@ class Blocks:
         width, n_rows = self.width, self.table.values.shape[0]
         cells = max(_CELLS, min(_LEAST_BLOCK_ROWS * width, 2**23))
         if slow:
-            cells = int(np.clip(-(-n_rows // _SLOW_BLOCKS) * width, _LEAST_CELLS, cells // 4))
+            # Equal blocks, in a number that the cores can share evenly.
+            n_blocks = _SLOW_BLOCKS * ceil(n_rows * width / cells)
+            cells = max(ceil(n_rows / n_blocks) * width, _LEAST_CELLS)
 
         def task(rows: slice) -> Result:
             block = self.encoding.encode(self.table, rows, dtype)

@@ -186,6 +186,7 @@ class Undirected(Generative):
         blocks, encoding = self._blocks(X), self._encoding
         integer(1).check("n_steps", n_steps)
         machine = self._machine(np.float32)
+        machine.network = machine.network.coloured()
         seed = self._seed_of_call(random_state)
 
         def advance(block: Encoded) -> Array:

@@ -245,6 +245,7 @@ class Machine:
         plan = Enumeration(self.network, missing)
         if not plan.grid.fits(self.log2_cells_once - 2):
             modes, expected = self.modes(None if missing.all() else given, rng, MOST_LEAK)
+            modes = replace(modes, network=modes.network.coloured())
             return sampling.draw(modes, expected, n_samples, n_sweeps, rng, self.workers)
         log_weights = np.concatenate(list(plan.log_weights(given)), axis=1)
         drawn = plan.particles(rng.choose(log_weights, n_samples)[0], given)

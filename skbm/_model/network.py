@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skbm import _ops as ops
+from skbm._model.colouring import Colouring, colour
 from skbm._ops import Array, Noise
 from skbm.units import Units
 
@@ -39,6 +40,8 @@ class Network:
     biases: list[Array]
     couplings: dict[Pair, Array]
     beta: Any = None
+    #: A quicker way to sweep the visible layer, which holds only while the couplings do.
+    colouring: Colouring | None = None
 
     @property
     def layers(self) -> range:
@@ -71,6 +74,11 @@ class Network:
                 for pair, array in self.couplings.items()
             },
         )
+
+    def coloured(self) -> "Network":
+        """Return the network, ready for many sweeps of sparse visible couplings."""
+        lateral = self.couplings.get((0, 0))
+        return self if lateral is None else replace(self, colouring=colour(self.units[0], lateral))
 
     def working_copy(self) -> "Network":
         """Return a float32 copy to train, on the current device."""

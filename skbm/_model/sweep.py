@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from skbm import _ops as ops
+from skbm._model.colouring import Colouring
 from skbm._model.network import Network, Selection, States
 from skbm._ops import Array, Noise
 from skbm.units import Units
@@ -28,7 +29,20 @@ def sweep(
         scratch = states[layer] if mask is True and lateral is None else None
         field = network.field(layer, states, scratch)
         units = network.units[layer]
-        update(units, field, states[layer], mask, rng, lateral, network.beta, tolerance)
+        if network.colouring and not layer and mask is True and rng and network.beta is None:
+            states[0] = _by_colour(units, field, states[0], network.colouring, rng)
+        else:
+            update(units, field, states[layer], mask, rng, lateral, network.beta, tolerance)
+
+
+def _by_colour(units: Units, field: Array, state: Array, colouring: Colouring, rng: Noise) -> Array:
+    """Return the next state, in column order: sparse products need each unit's chains together."""
+    by_unit = np.ascontiguousarray(state.T)
+    for members, couplings in colouring:
+        total = couplings @ by_unit
+        total += field.T[members]
+        by_unit[members] = units.sample(total, units.noise(rng, total.shape), total)
+    return by_unit.T
 
 
 def update(

@@ -46,7 +46,10 @@ class Spin(Units):
         return rng.logistic(shape) / 2
 
     def sample(self, field: Array, noise: Array, out: Out = None) -> Array:
-        return np.copysign(1, field - noise, out)
+        out = store(field > noise, field, out)
+        out += out
+        out -= 1
+        return out
 
     def log_normalizer(self, field: Array) -> Array:
         return ops.softplus(2 * field) - field
