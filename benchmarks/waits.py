@@ -79,6 +79,9 @@ if __name__ == "__main__":
     for part in parsed.parts:
         images = {"images": load_pixels(parsed.data, "train")}
         for kind, (X, y) in (images if part == "PatchFeatures" else tables).items():
+            if part == "NADE" and kind == "sparse":
+                # It refuses so many columns.
+                continue
             times = [waits(ESTIMATORS[part](random_state=0), X[:n], y[:n]) for n in SIZES]
             cells = [
                 "" if np.isnan(small) else f"{small:.1f}, {large:.1f}"

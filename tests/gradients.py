@@ -44,7 +44,7 @@ def objective_of(kind, model, batch, algorithm, **settings):
     state = TrainState([n.working_copy() for n in model._networks()], model._means, Noise(0), 0)
     data = SimpleNamespace(
         rows=None,
-        most_missing=0.25,
+        most_missing=0.5,
         encoding=model._encoding,
         variance=lambda _: model._variance,
         spans=model._encoding.units.span,

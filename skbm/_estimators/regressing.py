@@ -86,6 +86,7 @@ class Regressing(RegressorMixin, Tabular):
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         given = check_array(ops.to_host(y), ensure_2d=False, dtype=np.float64, input_name="y")
+        X = _computed(X)
         table, known = self._first_read(X, fresh=True)
         n_rows = table.values.shape[0]
         check_consistent_length(range(n_rows), given)
@@ -125,6 +126,7 @@ class Regressing(RegressorMixin, Tabular):
 
     def _distributions(self, X: Data) -> tuple[Array, list[CellDistribution]]:
         """Return the trend, and for each target the distribution of what it leaves."""
+        X = _computed(X)
         blocks, trend = self._blocks(X), Trend(*self._trend)
         centres = blocks.collect(
             lambda block: trend(self._encoding, block.cells), shape=trend.intercept.shape
@@ -221,6 +223,11 @@ def _cross_fitted(
         np.r_[0, (ranks[:, None] < _LEVELS[1:-1]).sum(axis=0), len(ranks)] + _HELD_OUT / 3 * _LEVELS
     )
     return classifiers, float(_TRUSTS[best]), below / below[-1]
+
+
+def _computed(X: Data) -> Data:
+    """Compute a Dask array once, for all the classifiers."""
+    return ops.to_host(X) if ops.is_dask_array(X) else X
 
 
 def _binned(errors: Array, weights: Array, n_rows: int) -> tuple[Array, Array]:

@@ -174,7 +174,9 @@ class BeliefInference:
         missing, n_draws = np.isnan(visible), n_draws or _N_DRAWS
         too_large = np.ones(len(visible), bool)
         for rows, grid in self._grids(missing):
-            if grid.log2_size == 0 or grid.fits(_LOG2_CELLS_PER_ROW):
+            # A listed cell changes the fields of all later ones, which costs more.
+            is_costly = self.network.autoregression is not None and missing[rows[0]].any()
+            if grid.log2_size == 0 or grid.fits(_LOG2_CELLS_PER_ROW - 4 * is_costly):
                 too_large[rows] = False
                 for block in self._listing_blocks(len(rows), grid.size, not missing[rows].any()):
                     yield rows[block], self._enumerated(visible[rows[block]], grid)

@@ -21,7 +21,7 @@ from skbm._model.sweep import sweep, update
 from skbm._ops import Array, Noise
 from skbm.units import Evidence
 
-_CLAMPED_SWEEPS, _NEGLIGIBLY_MISSING = 5, 0.02
+_CLAMPED_SWEEPS, _NEGLIGIBLY_MISSING, _MISSING_PER_SWEEP = 5, 0.02, 0.14
 _MIXTURE_ROWS = 400, 2000
 _MEAN_FIELD_TOLERANCE = 0.02
 
@@ -154,7 +154,9 @@ class Contrastive(Objective):
             chains = self.chains[0][np.arange(len(batch.values)) % len(self.chains[0])]
             batch = Batch(np.where(batch.missing, chains, batch.values), None, batch.labels)
         if batch.missing is not None:
-            n_sweeps = max(n_sweeps, _CLAMPED_SWEEPS)
+            # Where few cells are missing, the others settle them at once.
+            n_settling = 2 + int(self.data.most_missing / _MISSING_PER_SWEEP)
+            n_sweeps = max(n_sweeps, min(n_settling, _CLAMPED_SWEEPS))
             # Missing cells start from the chains and take as many sweeps on the same noise, so
             # that whatever the observed cells do not cause cancels out of the gradient.
             seed = self.rng.generator.integers(2**63)

@@ -129,12 +129,13 @@ class BeliefNetwork:
             self.descend([guess], 0, None, missing)
             return guess
         best, best_fit = guess.copy(), np.full((len(guess), 1), -np.inf, guess.dtype)
-        for _ in range(n_passes + 1):
+        for n_left in range(n_passes, -1, -1):
             states = [guess, self.units[1].mean(self.recognition_field(1, guess))]
             field = self.generative_field(0, states)
             fit = log_probability(self.units[0], field, guess, missing)[:, None]
             best, best_fit = np.where(fit > best_fit, guess, best), np.fmax(fit, best_fit)
-            self.descend(states, 0, None, missing)
+            if n_left:
+                self.descend(states, 0, None, missing)
         return best
 
     def propose(self, visible: Array, missing: Array | None, n_draws: int, rng: Noise) -> Draws:

@@ -13,6 +13,7 @@ from skbm.units import Units
 
 #: Passes over a block in training on a device, which cannot be asked whether they have settled.
 _BLIND_PASSES = 6
+_MANY_ROWS = 200
 
 
 def sweep(
@@ -60,6 +61,11 @@ def update(
     if lateral is None:
         _respond(units, field, noise, state, mask, out=state)
         return
+    # Bins are costly, so with many rows it pays to draw each cell just once.
+    is_costly = bool(units.parameters) and state.size >= _MANY_ROWS * units.width
+    if is_costly and beta is None and type(state) is np.ndarray:
+        _by_variable(units, field, noise, state, mask, lateral)
+        return
     for block, block_units in units.blocks:
         incoming = ops.matmul(state, lateral[:, block])
         state[..., block] = _take_turns(
@@ -72,6 +78,22 @@ def update(
             beta,
             max(tolerance, float(np.finfo(state.dtype).eps) ** 0.6),
         )
+
+
+def _by_variable(
+    units: Units, field: Array, noise: Array | None, state: Array, mask: Any, lateral: Array
+) -> None:
+    field, is_free = np.broadcast_to(field, state.shape), np.broadcast_to(mask, state.shape)
+    noise = None if noise is None else np.broadcast_to(noise, state.shape)
+    for block, block_units in units.blocks:
+        for place, alone in block_units.singles:
+            own = slice(block.start + place.start, block.start + place.stop)
+            rows = ... if mask is True else np.nonzero(is_free[..., own.start])
+            free = state[rows]
+            if free.size:
+                total = field[..., own][rows] + ops.matmul(free, lateral[:, own])
+                drawn = None if noise is None else noise[..., own][rows]
+                state[..., own][rows] = _respond(alone, total, drawn, free, True)
 
 
 @lru_cache(64)

@@ -217,6 +217,9 @@ class DeviceArray(NDArrayOperatorsMixin):
         tensor = self.tensor.to(_torch_dtype(dtype), copy=copy)
         return DeviceArray(tensor.contiguous() if order == "C" else tensor)
 
+    def view(self, dtype: DTypeLike) -> "DeviceArray":
+        return DeviceArray(self.tensor.view(_torch_dtype(dtype)))
+
     def copy(self) -> "DeviceArray":
         return self.astype(self.dtype, "C")
 

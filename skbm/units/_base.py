@@ -168,10 +168,17 @@ class Units(ABC):
     def blocks(self) -> list[tuple[slice, "Units"]]:
         """Short runs of whole variables, in order, for a sequential sweep."""
         _, first = np.unique(self.starts // _SWEEP_BLOCK, return_index=True)
-        edges = [*self.starts[first], self.width]
+        return self._cut_at(self.starts[first])
+
+    @cached_property
+    def singles(self) -> list[tuple[slice, "Units"]]:
+        """Each variable on its own."""
+        return self._cut_at(self.starts)
+
+    def _cut_at(self, starts: Array) -> list[tuple[slice, "Units"]]:
         return [
             (slice(start, stop), self.select(np.arange(start, stop)))
-            for start, stop in itertools.pairwise(edges)
+            for start, stop in itertools.pairwise([*starts, self.width])
         ]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -67,9 +67,12 @@ class Ordered(Units):
         # Rows go last, so that every pass below runs along long, contiguous lines.
         inputs = ops.zeros((self.n_variables, self.n_statistics + 2, len(rows)), dtype)
         inputs[:, :-2], inputs[:, -2] = rows.transpose(1, 2, 0), 1
-        inputs[:, -1] = np.broadcast_to(self._beta, (*field.shape[:-1], 1)).ravel()
+        is_shared = isinstance(self._beta, float)
+        inputs[:, -1] = (
+            self._beta if is_shared else np.broadcast_to(self._beta, (*field.shape[:-1], 1)).ravel()
+        )
         terms = [self.tables, self._log_frequencies[..., None], self.log_weights[..., None]]
-        weights = ops.zeros((self.n_bins, self.n_variables, len(rows)), dtype)
+        weights = np.empty_like(inputs, shape=(self.n_bins, self.n_variables, len(rows)))
         np.matmul(ops.put(np.concatenate(terms, 2, dtype=dtype)), inputs, weights.swapaxes(0, 1))
         top = weights.max(axis=0)
         weights -= top
@@ -105,10 +108,11 @@ class Ordered(Units):
 
     def sample(self, field: Array, noise: Array, out: Out = None) -> Array:
         weights = self._weights(field)[0].reshape(self.n_bins, -1)
-        cumulative = ops.put(np.tri(self.n_bins, dtype=field.dtype)) @ weights
-        noise = np.broadcast_to(noise, field.shape)[..., :: self.n_statistics]
-        points = noise.reshape(-1, self.n_variables).T.ravel() * cumulative[-1]
-        bins = (cumulative[:-1] < points).sum(axis=0, dtype=np.uint8).reshape(self.n_variables, -1)
+        cumulative = ops.put(_running_sums(self.n_bins, field.dtype)) @ weights
+        noise = noise if noise.shape == field.shape else np.broadcast_to(noise, field.shape)
+        points = noise[..., :: self.n_statistics].reshape(-1, self.n_variables).T.ravel()
+        points = points * cumulative[-1]
+        bins = _count(cumulative[:-1] < points).reshape(self.n_variables, -1)
         return store(self.states_of(bins.T, field.dtype).reshape(field.shape), field, out)
 
     def log_normalizer(self, field: Array) -> Array:
@@ -207,13 +211,24 @@ class Ordered(Units):
         return self.tables[variable, : self.n_levels[variable]]
 
 
+@cache
+def _running_sums(size: int, dtype: np.dtype) -> Array:
+    """Return the matrix that takes cumulative sums, which BLAS does faster than ``cumsum``."""
+    return np.tri(size, dtype=dtype)
+
+
+def _count(flags: Array) -> Array:
+    """Sum over the first axis. As bytes, flags need no conversion on the way."""
+    return flags.view(np.uint8).sum(axis=0, dtype=np.uint8)
+
+
 def count_below(thresholds: Array, values: Array) -> Array:
     """Return how many of its column's (n, columns) thresholds each value exceeds."""
     rows = values.reshape(-1, values.shape[-1]).T
     # Along the longer axis, for NumPy's inner loop.
     if rows.shape[1] > rows.shape[0]:
         rows = rows.astype(rows.dtype, order="C", copy=False)
-        counts = (rows > thresholds[..., None].astype(rows.dtype)).sum(axis=0, dtype=np.uint8).T
+        counts = _count(rows > thresholds[..., None].astype(rows.dtype)).T
     else:
-        counts = (thresholds[:, None].astype(rows.dtype) < rows.T).sum(axis=0, dtype=np.uint8)
+        counts = _count(thresholds[:, None].astype(rows.dtype) < rows.T)
     return counts.reshape(values.shape)
