@@ -141,7 +141,9 @@ class FilterDisplay(_RowsDisplay):
             raise ValueError("This model has no hidden units, and so no filters.")
         rows, encoding = ops.to_host(weights).T, estimator._encoding
         # A large weight on a column that never varies has no effect.
-        rows = rows[np.argsort(-(rows**2) @ estimator._variance, kind="stable")[:n_filters]]
+        rows = rows[
+            np.argsort(-(rows**2) @ ops.to_host(estimator._variance), kind="stable")[:n_filters]
+        ]
         shape, names = _image_shape(estimator, image_shape), _column_names(estimator)
         if shape is None:
             return cls(rows, names=_unit_names(encoding, names)).plot(ax, **style)

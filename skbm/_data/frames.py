@@ -134,7 +134,7 @@ def read_table(X: Any, *, allow_dates: bool = False) -> Table:
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(float), np.nan)
     if not sparse.issparse(X):
-        array = np.asarray(X if ops.device_of(X) is None else ops.to_host(X))
+        array = np.asarray(X if isinstance(X, list | tuple) else ops.to_host(X))
         kind = array.dtype.kind
         if array.ndim == 2 and (kind in "OSUMm" or (kind in "iu" and _is_large(array))):
             cells = array if isinstance(X, np.ndarray) or kind in "iu" else np.array(X, object)

@@ -84,6 +84,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CallbackSupportMi
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.array_api_support = True
         return tags
 
     def fit(
@@ -202,7 +203,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CallbackSupportMi
         """Return new parameters, or copies of the fitted ones with their units at new `places`."""
         layers = [data.units, *(layer_of(hidden, size) for size in options.n_components)]
         if "classes_" in known:
-            layers.append(self._label_units(len(known["classes_"])))
+            layers.append(self._label_units(known["classes_"].shape[0]))
         lateral, history = self._lateral_layers(layers), [] if options.fresh else self.history_[:]
         seed = known["_seed"]
         state = TrainState([], [], Noise([seed, len(history)]), seed, history=history)
@@ -228,21 +229,31 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CallbackSupportMi
         inference = self._inference_for(state, variance)
         posterior = inference.rough_means(data.sample)
         networks = [network.astype(data.rows.table.float_type) for network in state.networks]
-        exported = [Network(n.units, *ops.exported((n.biases, n.couplings))) for n in networks]
         scaling: tuple[Array | None, Array | None] = None, None
         if config is not None and config.scales_features:
             scaling = location_and_scale(inference.rough_means, state, data)
-        return self._attributes(data.encoding.learned(), exported, hidden) | {
+        attributes = self._attributes(data.encoding.learned(), networks, hidden) | {
             "hidden_location_": scaling[0],
             "hidden_scale_": scaling[1],
-            "config_": summary(config),
-            "history_": state.history,
-            "n_iter_": len(state.history),
-            "_means": ops.to_host(resume.layer_means(state, data, posterior, options.partial)),
             "_missingness": fit_missingness(data.rows, data.encoding.columns),
-            "_variance": ops.to_host(variance),
-            "_progress": state.progress.to_keep(),
+            "_variance": variance,
         }
+        # scikit-learn wants every array where the data was, and no wider in type.
+        for name, value in attributes.items():
+            if getattr(value, "dtype", None) == np.float64:
+                attributes[name] = value.astype(data.rows.table.float_type, copy=False)
+        on_host = {name: attributes.pop(name) for name in ("categories_", "marginals_")}
+        return (
+            ops.exported(attributes)
+            | on_host
+            | {
+                "config_": summary(config),
+                "history_": state.history,
+                "n_iter_": len(state.history),
+                "_means": ops.to_host(resume.layer_means(state, data, posterior, options.partial)),
+                "_progress": state.progress.to_keep(),
+            }
+        )
 
     def _attributes(
         self, encoding: Encoding, networks: list[Network], hidden: UnitType
@@ -272,7 +283,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CallbackSupportMi
         return self
 
     def _hidden_layers(self, biases: list[Array]) -> list[Units]:
-        return [layer_of(self.hidden_units_, len(bias)) for bias in biases]
+        return [layer_of(self.hidden_units_, bias.shape[0]) for bias in biases]
 
     def _state(self, dtype: DTypeLike) -> TrainState:
         """Return a view of the fitted model, which is not to be trained."""
@@ -280,15 +291,11 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CallbackSupportMi
         return TrainState(networks, self._means, _NO_NOISE, self._seed, self._progress)
 
     def _inference(self, dtype: DTypeLike = np.float64) -> Any:
-        return self._inference_for(self._state(dtype), self._variance)
+        return self._inference_for(self._state(dtype), ops.to_host(self._variance))
 
     @property
     def _width(self) -> int:
         return sum(map(len, self._means))
-
-    @property
-    def _device(self) -> Any:
-        return ops.device_of(self._networks()[0].biases[0])
 
     def _output_layers(self) -> list[int]:
         layers = list(range(1, len(self._means)))
@@ -319,9 +326,9 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CallbackSupportMi
         """
         features = self._transform(self._blocks(X))
         if self.hidden_location_ is not None and self.hidden_scale_ is not None:
-            features -= self.hidden_location_.astype(features.dtype)
+            features -= ops.to_host(self.hidden_location_).astype(features.dtype)
             np.maximum(features, 0, out=features)
-            features *= self.hidden_scale_.astype(features.dtype)
+            features *= ops.to_host(self.hidden_scale_).astype(features.dtype)
         return features
 
     def _transform(self, blocks: Blocks) -> Array:

@@ -256,12 +256,12 @@ class BoltzmannMachine(Undirected):
 
     def _networks(self) -> list[Network]:
         units, biases, couplings = [self._encoding.units], [self.intercept_visible_], {}
-        if len(self.intercept_hidden_):
+        if self.intercept_hidden_.shape[0]:
             units += self._hidden_layers([self.intercept_hidden_])
             biases.append(self.intercept_hidden_)
             couplings[0, 1] = self.components_.T
         for layer, lateral in enumerate([self.visible_couplings_, self.hidden_couplings_]):
-            if lateral.any():
+            if (ops.to_host(lateral) if ops.is_foreign(lateral) else lateral).any():
                 couplings[layer, layer] = lateral
         return [Network(units, biases, couplings)]
 
@@ -269,7 +269,7 @@ class BoltzmannMachine(Undirected):
         visible, *rest = networks[0].biases
         biases, couplings = [visible, rest[0] if rest else visible[:0]], dict(networks[0].couplings)
         for low, high in {(0, 0), (0, 1), (1, 1)} - couplings.keys():
-            zeros = np.zeros((len(biases[low]), len(biases[high])), ops.to_host(visible).dtype)
-            couplings[low, high] = ops.exported(zeros)
+            zeros = np.zeros((len(biases[low]), len(biases[high])), visible.dtype)
+            couplings[low, high] = zeros
         lateral = {"visible_couplings_": couplings[0, 0], "hidden_couplings_": couplings[1, 1]}
         return layer_attributes(Network([], biases, couplings)) | lateral

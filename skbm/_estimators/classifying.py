@@ -132,7 +132,7 @@ class Classifying(ClassifierMixin, Model):
         def compute(block: Encoded) -> Array:
             return ops.log_softmax(self._class_log_odds(inference, block.values))
 
-        return blocks.collect(compute, blocks.table.float_type, (len(self.classes_),))
+        return blocks.collect(compute, blocks.table.float_type, (self.classes_.shape[0],))
 
     @on_input_device
     def predict_proba(self, X: Data) -> Array:

@@ -116,7 +116,12 @@ class Completing(Tabular):
         if missing and self._missingness is not None:
             for row, own in tests.items():
                 is_given[row, [test.column for test in own]] = True
-            blank(cells, self._missingness, is_given.repeat(n_samples, axis=0), rng.generator)
+            blank(
+                cells,
+                ops.to_host(self._missingness),
+                is_given.repeat(n_samples, axis=0),
+                rng.generator,
+            )
         return write_rows(cells, self._encoding.labels, self._layout)
 
     @on_input_device

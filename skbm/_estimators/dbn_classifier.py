@@ -141,7 +141,7 @@ class DeepBeliefClassifier(Classifying):
     def _networks(self) -> list[Network]:
         biases = list(self.intercepts_)
         hidden = self._hidden_layers(biases[1:-1])
-        units = [self._encoding.units, *hidden, Categorical([len(biases[-1])])]
+        units = [self._encoding.units, *hidden, Categorical([biases[-1].shape[0]])]
         filler = Network.stack(units[:2], self._filler[:2], self._filler[2:])
         return [Network.stack(units, biases, self.coefs_), filler]
 

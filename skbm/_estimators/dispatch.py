@@ -12,17 +12,25 @@ from skbm import _ops as ops
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def input_device(X: Any) -> Any:
-    device = ops.device_of(X)
-    return device if device is not None and get_config()["array_api_dispatch"] else None
+def _dispatched(X: Any) -> Any:
+    """Return `X` if results are to follow it, and otherwise None."""
+    is_other = ops.device_of(X) is not None or ops.is_foreign(X)
+    return X if is_other and get_config()["array_api_dispatch"] else None
+
+
+@contextmanager
+def _beside(array: Any) -> Iterator[None]:
+    foreign = array if ops.is_foreign(array) else None
+    with ops.on_device(ops.device_of(array)), ops.exporting_like(foreign):
+        yield
 
 
 @contextmanager
 def on_device_of(X: Any) -> Iterator[None]:
     """Work where `X` is. Unless it is float64, the device need not have that type."""
-    device = input_device(X)
-    is_single = device is not None and X.dtype.itemsize < 8
-    with ops.on_device(device), ops.single_precision(is_single):
+    array = _dispatched(X)
+    is_single = ops.device_of(array) is not None and X.dtype.itemsize < 8
+    with _beside(array), ops.single_precision(is_single):
         yield
 
 
@@ -31,10 +39,13 @@ def on_input_device(method: Method) -> Method:
 
     @wraps(method)
     def dispatched(self: Any, X: Any, *arguments: Any, **keywords: Any) -> Any:
-        device = input_device(X)
-        if device is None and ops.current_device() is None:
-            return method(self, X, *arguments, **keywords)
-        with ops.on_device(device):
+        own = _dispatched(self._own_array)
+        if ops.is_foreign(own) and type(X) is not type(own):
+            raise ValueError(
+                f"Inputs passed to {type(self).__name__}.{method.__name__}() must use the same "
+                f"namespace as those passed to fit(): {own.__array_namespace__().__name__}."
+            )
+        with _beside(_dispatched(X)):
             return ops.exported(method(self, X, *arguments, **keywords))
 
     return cast(Method, dispatched)
@@ -45,7 +56,7 @@ def on_own_device(method: Method) -> Method:
 
     @wraps(method)
     def dispatched(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        with ops.on_device(self._device if self.__sklearn_is_fitted__() else None):
+        with _beside(self._own_array):
             return ops.exported(method(self, *arguments, **keywords))
 
     return cast(Method, dispatched)

@@ -102,7 +102,8 @@ class Generative(Model, Completing):
         """Undo what `transform` does to the hidden units' means."""
         if self.hidden_location_ is None or self.hidden_scale_ is None:
             return features
-        return (features / self.hidden_scale_ + self.hidden_location_).astype(features.dtype)
+        location, scale = ops.to_host((self.hidden_location_, self.hidden_scale_))
+        return (features / scale + location).astype(features.dtype)
 
     @on_input_device
     def score_samples(self, X: Data, *, n_draws: int | None = None) -> Array:
@@ -244,7 +245,7 @@ class Generative(Model, Completing):
         own = np.flatnonzero(encoding.units.variables == variable)
         levels = encoding.units.levels(variable)
         if described.kind == "gaussian":
-            reach = 7 * np.sqrt(max(self._variance[unit], 1))
+            reach = 7 * np.sqrt(max(ops.to_host(self._variance)[unit], 1))
             levels = self._means[0][unit] + np.linspace(-reach, reach, _GAUSSIAN_POINTS)[:, None]
 
         def distribution(probabilities: Array) -> CellDistribution:

@@ -81,6 +81,7 @@ def _defaults(estimator_type: type) -> State:
 
 
 def _from_format_2(state: State) -> None:
+    del state["visible_units_"]
     state["_encoding"] = [column | {"pool": ()} for column in state["_encoding"]]
     state |= {"pooled_categories_": [[] for _ in state["_encoding"]], "_missingness": None}
 

@@ -95,7 +95,9 @@ class Rating(Undirected):
     def _inference(self, dtype: DTypeLike = np.float64) -> Machine:
         if not self._is_linear:
             return super()._inference(dtype)
-        return LinearMachine(self._networks()[0], self._means, self._variance, 1, self._seed)
+        return LinearMachine(
+            self._networks()[0], self._means, ops.to_host(self._variance), 1, self._seed
+        )
 
     def _factors(self, table: Table, machine: LinearMachine) -> Iterator[tuple[slice, Array]]:
         """Yield rows and the means of their active hidden units, from observed cells alone."""

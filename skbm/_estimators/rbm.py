@@ -206,7 +206,9 @@ class RestrictedBoltzmannMachine(Rating):
             return super()._hidden_states(features)
         network = self._networks()[0].astype(features.dtype)
         typical = np.asarray(self._means[0] @ network.coefs[0] + network.biases[1])
-        spread = np.sqrt(self._variance @ np.asarray(network.coefs[0] ** 2).sum(axis=1))
+        spread = np.sqrt(
+            ops.to_host(self._variance) @ np.asarray(network.coefs[0] ** 2).sum(axis=1)
+        )
         return (
             network.units[1].mean(typical + features * spread / _TOPIC_NORM).astype(features.dtype)
         )

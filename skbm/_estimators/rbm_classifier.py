@@ -331,7 +331,7 @@ class RBMClassifier(Classifying, Undirected):
     def _hidden_means(self, inference: Machine, values: Array) -> States:
         if np.isnan(values).any():
             self._need_generative_term(_MISSING)
-        means = np.empty((len(values), len(self.intercept_hidden_)), values.dtype)
+        means = np.empty((values.shape[0], self.intercept_hidden_.shape[0]), values.dtype)
         for rows, particles in inference.particles(values):
             means[rows] = particles.mean(1)
         return [means]
@@ -347,7 +347,7 @@ class RBMClassifier(Classifying, Undirected):
         units = [
             self._encoding.units,
             *self._hidden_layers(biases[1:2]),
-            self._label_units(len(self.classes_)),
+            self._label_units(self.classes_.shape[0]),
         ]
         return [Network.stack(units, biases, [self.components_.T, self.class_components_])]
 

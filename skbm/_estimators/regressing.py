@@ -226,8 +226,8 @@ def _cross_fitted(
 
 
 def _computed(X: Data) -> Data:
-    """Compute a Dask array once, for all the classifiers."""
-    return ops.to_host(X) if ops.is_dask_array(X) else X
+    """Fetch a Dask or foreign array once, for all the classifiers."""
+    return ops.to_host(X) if ops.is_dask_array(X) or ops.is_foreign(X) else X
 
 
 def _binned(errors: Array, weights: Array, n_rows: int) -> tuple[Array, Array]:

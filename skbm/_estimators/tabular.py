@@ -31,7 +31,6 @@ class Tabular(BaseEstimator, ABC):
     verbose: int
     random_state: Seed
     n_features_in_: int
-    visible_units_: Array
     _encoding: Encoding
     _layout: Layout
     #: From `fit_missingness`; None for a model that never saw its data.
@@ -44,9 +43,14 @@ class Tabular(BaseEstimator, ABC):
         """About how many numbers the work on one row holds at once."""
 
     @property
-    def _device(self) -> Any:
-        """The torch device of the fitted parameters, or None."""
-        return None
+    def _own_array(self) -> Any:
+        """An array that lies where the fitted parameters do, or None."""
+        return vars(self).get("visible_scale_")
+
+    @property
+    def visible_units_(self) -> Array:
+        """The unit type of each column."""
+        return np.array([column.kind for column in self._encoding.columns], dtype=object)
 
     def _store(self, arguments: Mapping[str, object]) -> None:
         """Keep a constructor's arguments, unchanged, as attributes."""
@@ -126,7 +130,6 @@ def draw_seed(state: Seed) -> int:
 def column_attributes(encoding: Encoding) -> Attributes:
     columns = encoding.columns
     return {
-        "visible_units_": np.array([column.kind for column in columns], dtype=object),
         "categories_": [column.categories for column in columns],
         "pooled_categories_": [[category for category, _ in column.pool] for column in columns],
         "_encoding": encoding,

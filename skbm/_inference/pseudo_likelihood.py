@@ -61,7 +61,7 @@ def _of_discrete_variables(network: Network, visible: Array, particles: Particle
         changes, gains, n_skipped = _other_levels(units, variables, own, cells)
         changes, shape = ops.put(changes), gains.shape
         gains = changes @ field[..., own].transpose(2, 0, 3, 1) + gains[..., None]
-        gains += log_shares[:, None]
+        gains = gains + log_shares[:, None]
         if 1 in particles.summed:
             # Changing one variable shifts the hidden field, with no product to repeat.
             shifts = changes.reshape(len(own), -1, own.shape[1]) @ network.couplings[0, 1][own]

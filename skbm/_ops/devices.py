@@ -1,4 +1,7 @@
-"""Where new arrays are made: in NumPy, or on the torch device of the current call."""
+"""Where new arrays are made: in NumPy, or on the torch device of the current call.
+
+Arrays of other array API libraries are called foreign. They are only read and written.
+"""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
     import torch
 
 _DEVICE: ContextVar["torch.device | None"] = ContextVar("device", default=None)
+_FOREIGN: ContextVar[Any] = ContextVar("foreign", default=None)
 _IS_SINGLE: ContextVar[bool] = ContextVar("is_single", default=False)
 _MAY_WAIT: ContextVar[bool] = ContextVar("may_wait", default=True)
 current_device, is_single_precision, may_wait = _DEVICE.get, _IS_SINGLE.get, _MAY_WAIT.get
@@ -35,6 +39,11 @@ def on_device(device: "torch.device | None") -> AbstractContextManager[None]:
     return _setting(_DEVICE, device)
 
 
+def exporting_like(foreign: Any) -> AbstractContextManager[None]:
+    """Make `exported` use the library and device of a foreign array, if there is one."""
+    return _setting(_FOREIGN, foreign)
+
+
 def single_precision(is_single: bool) -> AbstractContextManager[None]:
     """Make float32 stand in for float64 on the device, which may lack it."""
     return _setting(_IS_SINGLE, is_single)
@@ -52,6 +61,11 @@ def device_of(value: Any) -> "torch.device | None":
     """Return the device of a torch tensor, and None for anything else."""
     torch = sys.modules.get("torch")
     return value.device if torch and isinstance(value, torch.Tensor) else None
+
+
+def is_foreign(value: object) -> bool:
+    is_standard = hasattr(value, "__array_namespace__") and hasattr(value, "__dlpack__")
+    return is_standard and not isinstance(value, np.ndarray | np.generic)
 
 
 def is_dask_array(value: object) -> bool:
@@ -76,14 +90,21 @@ def to_host(value: Any) -> Any:
     """Like `put`, but to NumPy. A Dask array is computed, and keeps its mask."""
     if is_dask_array(value):
         return value.compute()
-    if type(value) is np.ndarray or "torch" not in sys.modules:
-        return value
-    return _each_array(tensors().to_numpy, value)
+    return value if type(value) is np.ndarray else _each_array(_to_numpy, value)
+
+
+def _to_numpy(array: Any) -> Array:
+    if is_foreign(array):
+        return np.from_dlpack(array, device="cpu")
+    return array if isinstance(array, np.ndarray) else tensors().to_numpy(array)
 
 
 def exported(value: Any) -> Any:
     """Like `put`, but to the plain tensors that users hold."""
-    device = _DEVICE.get()
+    device, like = _DEVICE.get(), _FOREIGN.get()
+    if like is not None:
+        asarray = like.__array_namespace__().asarray
+        return _each_array(lambda array: asarray(_to_numpy(array), device=like.device), value)
     if device is None:
         return value
     return _each_array(lambda array: tensors().DeviceArray.of(array, device).tensor, value)
@@ -103,4 +124,4 @@ def _each_array(convert: Callable[[Any], Any], value: Any) -> Any:
         return getattr(value, "_make", type(value))(items)
     is_numbers = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
     is_tensor = device_of(getattr(value, "tensor", value)) is not None
-    return convert(value) if is_numbers or is_tensor else value
+    return convert(value) if is_numbers or is_tensor or is_foreign(value) else value
