@@ -10,9 +10,7 @@ import pandas as pd
 import peers
 from common import arguments, header, load_pixels, row, timed
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.datasets import load_digits
-from sklearn.model_selection import GridSearchCV
 
 import skbm
 from skbm import _ops as ops
@@ -190,92 +188,25 @@ def ising(*_):
         )
 
 
-def methods(bits, labels):
+def models(bits, labels):
     X, y = bits[:10_000], labels[:10_000]
-    holed = np.where(np.random.default_rng(0).random(X[:100].shape) < 0.2, np.nan, X[:100])
-    models = {
+    kinds = {
         "RBM 500": skbm.RestrictedBoltzmannMachine(500),
         "BM 500": skbm.BoltzmannMachine(500),
         "SBN 200": skbm.SigmoidBeliefNetwork(200),
         "DBM 500-500": skbm.DeepBoltzmannMachine((500, 500), pretrain=False),
         "DBN 500-500": skbm.DeepBeliefNetwork((500, 500)),
         "RBMClassifier 500": skbm.RBMClassifier(500),
-        "DeepBeliefClassifier 500-500": skbm.DeepBeliefClassifier((500, 500)),
     }
-    for model in models.values():
-        model.set_params(n_iter=1, **FIXED)
-    header("Milliseconds (products alone)", *models)
-    for method, what, arguments_, keywords in [
-        ("fit", "10,000 rows, one epoch", (X, y), {}),
-        ("transform", "1 row", (X[:1],), {}),
-        ("transform", "10,000 rows", (X,), {}),
-        ("transform", "100 rows, 20% missing", (holed,), {}),
-        ("predict_proba", "10,000 rows", (X,), {}),
-        ("inverse_transform", "1,000 rows", None, {}),
-        (
-            "log_partition",
-            "128 x 200",
-            (),
-            {"n_steps": 200, "random_state": np.random.default_rng(0)},
-        ),
-        ("score_samples", "1 row", (X[:1],), {}),
-        ("score_samples", "100 rows", (X[:100],), {}),
-        ("free_energy", "100 rows", (X[:100],), {}),
-        ("pseudo_likelihood", "1 row", (X[:1],), {}),
-        ("description_length", "100 rows", (X[:100],), {}),
-        ("impute", "100 rows, 20% missing", (holed,), {}),
-        ("gibbs", "1,000 rows, one step", (X[:1000],), {}),
-        ("sample", "100 rows, 100 sweeps", (100,), {"n_burn_in": 100}),
-        ("partial_fit", "100 rows", (X[:100], y[:100]), {}),
-    ]:
-        cells = []
-        for model in models.values():
-            if not hasattr(model, method):
-                cells.append("")
-                continue
-            given = (model.transform(X[:1000]),) if arguments_ is None else arguments_
-            call = partial(getattr(model, method), *given, **keywords)
-            # log Z has a line of its own, so scores are timed without it.
-            with mock.patch.object(type(model), "_log_normalizer", lambda _: 0.0, create=True):
-                bare = products_of(call)
-                (mine,), (least,) = best_times(call, repeats=1), best_times(bare, repeats=1)
-            cells.append(f"{rounded(1e3 * mine)} ({rounded(1e3 * least)})")
-        row(f"`{method}`, {what}", *cells)
-
-
-def jobs(bits, _):
-    header("RBM 784 x 500", "`n_jobs=1`, s", "`n_jobs=2`, s", "Speed-up")
-    model = skbm.RestrictedBoltzmannMachine(500, n_iter=1, **FIXED).fit(bits[:5000])
-    holed = np.where(np.arange(784) % 5, bits[:400], np.nan)
-    seeds = np.random.default_rng(0)
-    for name, call in {
-        "AIS, 256 x 1,000": lambda: model.log_partition(
-            n_chains=256, n_steps=1000, random_state=seeds
-        ),
-        "`gibbs`, 1,000 x 200": lambda: model.gibbs(bits[:1000], 200),
-        "`sample`, 500 rows": lambda: model.sample(500),
-        "`transform`, 60,000 rows": lambda: model.transform(bits),
-        "`impute`, 400 rows": lambda: model.impute(holed),
-    }.items():
-        one, two = best_times(
-            *(lambda n=n, call=call: (model.set_params(n_jobs=n), call()) for n in (1, 2)),
-            repeats=2,
-        )
-        row(name, f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}")
-    search = GridSearchCV(clone(model), {"n_components": [200, 300]}, cv=2, refit=False)
-    search.set_params(estimator__n_jobs=None, scoring=score_by_short_annealing)
-    one, two = best_times(
-        *(lambda n=n: search.set_params(n_jobs=n).fit(bits[:20_000]) for n in (1, 2)), repeats=2
-    )
-    row("`GridSearchCV`'s own, 4 fits and scores", f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}")
-
-
-def score_by_short_annealing(model, X):
-    return -model.free_energy(X).mean() - model.log_partition(n_steps=500).value
+    header("`fit`, one epoch of 10,000 x 784", "Seconds", "Products alone", "Ratio")
+    for name, model in kinds.items():
+        call = partial(model.set_params(n_iter=1, **FIXED).fit, X, y)
+        mine, least = best_times(call, products_of(call), repeats=3)
+        row(name, f"{mine:.2f}", f"{least:.2f}", f"{mine / least:.1f}")
 
 
 if __name__ == "__main__":
-    PARTS = {part.__name__: part for part in (fit, transform, chains, ising, methods, jobs)}
+    PARTS = {part.__name__: part for part in (fit, transform, chains, ising, models)}
     args = arguments(__doc__, PARTS)
     pixels, digit_labels = load_pixels(args.data, "train")
     for part in args.parts:

@@ -10,9 +10,9 @@ from tables import load
 
 import skbm
 
-SIZES = 1000, 10_000
+SIZES = 500, 5000
 #: Scores and fills are of this many rows.
-N_ASKED = 1000
+N_ASKED = 500
 ESTIMATORS = {
     "RBM": skbm.RestrictedBoltzmannMachine,
     "BM": skbm.BoltzmannMachine,

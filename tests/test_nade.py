@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse, stats
 
 from skbm import NADE
-from skbm._nade.gaussian import JointGaussian
+from skbm._inference.gaussian import JointGaussian
 from skbm._nade.network import Weights
 from skbm._nade.training import Examples, Masked
 from skbm.diagnostics import memorisation

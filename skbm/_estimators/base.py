@@ -232,7 +232,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CallbackSupportMi
         scaling: tuple[Array | None, Array | None] = None, None
         if config is not None and config.scales_features:
             scaling = location_and_scale(inference.rough_means, state, data)
-        attributes = self._attributes(data.encoding.learned(), networks, hidden) | {
+        attributes: Attributes = self._attributes(data.encoding.learned(), networks, hidden) | {
             "hidden_location_": scaling[0],
             "hidden_scale_": scaling[1],
             "_missingness": fit_missingness(data.rows, data.encoding.columns),
@@ -241,7 +241,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CallbackSupportMi
         # scikit-learn wants every array where the data was, and no wider in type.
         for name, value in attributes.items():
             if getattr(value, "dtype", None) == np.float64:
-                attributes[name] = value.astype(data.rows.table.float_type, copy=False)
+                attributes[name] = attributes[name].astype(data.rows.table.float_type, copy=False)
         on_host = {name: attributes.pop(name) for name in ("categories_", "marginals_")}
         return (
             ops.exported(attributes)

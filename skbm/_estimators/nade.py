@@ -19,9 +19,9 @@ from skbm._estimators.completing import Completing, Conditional
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.parameters import RULES, Data, Seed, VisibleUnits, integer
 from skbm._estimators.tabular import column_attributes
+from skbm._inference.gaussian import JointGaussian
 from skbm._learn.config import Options
 from skbm._nade import inference
-from skbm._nade.gaussian import JointGaussian
 from skbm._nade.layout import Layout
 from skbm._nade.network import Nade, Weights
 from skbm._nade.training import train

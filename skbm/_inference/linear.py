@@ -49,7 +49,7 @@ class LinearMachine(Machine):
 
     @cached_property
     def _active(self) -> Array:
-        is_coupled = np.asarray(self.network.coefs[0]).any(axis=0)
+        is_coupled = np.count_nonzero(np.asarray(self.network.coefs[0]), axis=0) > 0
         return np.flatnonzero(is_coupled | (np.arange(len(is_coupled)) == 0))
 
     @cached_property

@@ -7,7 +7,7 @@ import numpy as np
 from skbm import _ops as ops
 from skbm._data.encoding import Encoding
 from skbm._data.rows import Rows
-from skbm._nade.gaussian import JointGaussian
+from skbm._inference.gaussian import JointGaussian
 from skbm._ops import Array
 
 #: With more inputs than the first there is no trend. Up to the second, a joint Gaussian fills

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skbm._nade.gaussian import JointGaussian
+from skbm._inference.gaussian import JointGaussian
 from skbm._nade.layout import Layout
 from skbm._nade.numbers import Logistics
 from skbm._ops import Array, softmax

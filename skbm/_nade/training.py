@@ -6,11 +6,11 @@ from math import ceil, sqrt
 import numpy as np
 
 from skbm._data.rows import Rows
+from skbm._inference.gaussian import JointGaussian
 from skbm._learn.config import USUAL_RATE, Options
 from skbm._learn.optimizers import adam
 from skbm._learn.state import OptimizerState
 from skbm._learn.trainer import DivergenceError
-from skbm._nade.gaussian import JointGaussian
 from skbm._nade.layout import Layout
 from skbm._nade.network import Nade, Weights
 from skbm._nade.numbers import N_SCALES, N_SHAPE, Logistics

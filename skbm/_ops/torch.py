@@ -22,7 +22,7 @@ Axes = int | tuple[int, ...] | None
 _NAMES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 _TORCH_DTYPES = {np.dtype(name): getattr(torch, name) for name in _NAMES}
 _NUMPY_DTYPES = {theirs: ours for ours, theirs in _TORCH_DTYPES.items()}
-_UFUNCS = {
+_UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
     getattr(np, name): getattr(torch, name)
     for name in (
         *("add", "subtract", "multiply", "divide", "negative", "square", "sqrt", "sign"),
