@@ -38,7 +38,7 @@ def test_moments_match_only_the_true_model(layout):
     X = truth.draw(4000, np.random.default_rng(0))
     X[::5, 0] = np.nan
     right = compare_moments(model, X, n_samples=4000)
-    wrong = compare_moments(tiny(layout, "mixed", seed=1)[1], X, n_samples=4000)
+    wrong = compare_moments(tiny(layout, "mixed", seed=1)[1], X, n_samples=100_000)
     assert right.data_mean[4] == pytest.approx(X[:, 2].mean())
     assert max(right.mean_error, right.covariance_error) < 0.07
     assert min(wrong.mean_error, wrong.covariance_error) > 0.15

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skbm import BoltzmannImputer, RestrictedBoltzmannMachine
+from skbm import BoltzmannImputer, RestrictedBoltzmannMachine, SigmoidBeliefNetwork
 
 N = 60
 NOISE = np.random.default_rng(0).normal(size=N)
@@ -132,7 +132,7 @@ def test_a_frame_is_filled_at_about_the_memory_of_an_array(make):
     X[::2, ::2] = np.nan
     peaks = []
     for data in (X, make({str(at): column for at, column in enumerate(X.T)})):
-        model = rbm().fit(data[:50])
+        model = SigmoidBeliefNetwork(2, n_iter=1, random_state=0).fit(data[:50])
         tracemalloc.start()
         model.impute(data)
         peaks.append(tracemalloc.get_traced_memory()[1])

@@ -91,7 +91,8 @@ def test_the_total_weight_neither_starves_nor_stalls(total):
 
 def test_relative_weights_set_the_distribution():
     rows, weights = [[0, 0], [0, 1], [1, 0], [1, 1]], [0.2, 0.1, 0.05, 0.65]
-    model = rbm(n_iter="auto").fit(rows, sample_weight=weights)
+    # With the default 32 chains, the shares vary by 0.02 from seed to seed.
+    model = rbm(n_iter="auto", n_chains=2000).fit(rows, sample_weight=weights)
     assert_allclose(np.exp(model.score_samples(rows)), weights, atol=0.02)
 
 

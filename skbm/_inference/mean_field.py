@@ -46,9 +46,11 @@ def settled_means(
     # Hidden layers go first: they have seen the data before the missing cells listen to them.
     free = network.free(None) | ({} if missing is None else {0: missing})
     settled = np.zeros((len(visible), 1), bool)
+    # A sweep stops for all rows at once, which only training can allow to show.
+    slack = tolerance if tolerance > _TOLERANCE else 0.0
     for _ in range(n_iter):
         previous = {layer: states[layer].copy() for layer in free}
-        sweep(network, states, free, None, tolerance)
+        sweep(network, states, free, None, slack)
         change = np.zeros(len(visible), visible.dtype)
         for layer, old in previous.items():
             if not ops.may_wait() or settled.any():
