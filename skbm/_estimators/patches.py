@@ -28,7 +28,7 @@ _CONTRAST_FLOOR = 0.3
 _THRESHOLD = 1.5
 #: The features' summed variance, which suits a linear model's default penalty.
 _TOTAL_VARIANCE = 100
-_IMAGES_A_TASK = 256
+_N_FILTERS, _IMAGES_A_TASK = 128, 256
 
 
 class PatchFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -43,7 +43,8 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     ----------
     estimator : skbm estimator, default=None
         The machine, whose first hidden layer is used. By default it is
-        ``RestrictedBoltzmannMachine(128, n_iter=5, early_stopping=False)``.
+        ``RestrictedBoltzmannMachine(192, n_iter=5, early_stopping=False)``, of which the last
+        128 units are used, since up to a third only follow one pixel.
     image_shape : tuple of int, "auto" or None, default="auto"
         (height, width) or (height, width, channels) of the image that each row holds, with
         channels varying fastest. One size may be -1. "auto" and None mean a grey or RGB square
@@ -133,7 +134,7 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         return self
 
     def _learn(self, table: Table) -> None:
-        model = RestrictedBoltzmannMachine(128, n_iter=5, early_stopping=False)
+        model = RestrictedBoltzmannMachine(3 * _N_FILTERS // 2, n_iter=5, early_stopping=False)
         model = model if self.estimator is None else clone(self.estimator)
         if not isinstance(model, Generative) or not np.all(model.get_params()["n_components"]):
             raise TypeError(f"estimator must be a machine with hidden units; got {model!r}.")
@@ -148,6 +149,7 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         patches = _contrasting(views, self._floor, rng)
 
         filters, centred = self._fitted_filters(model, patches), patches - patches.mean(axis=0)
+        filters = filters[:, -_N_FILTERS:] if self.estimator is None else filters
         filters /= (centred @ filters).std(axis=0) + 1e-12
         self.estimator_, self.filters_ = model, filters.T.reshape(-1, *views.shape[3:])
         self._thresholds = patches.mean(axis=0) @ filters + _THRESHOLD
