@@ -1,76 +1,19 @@
 """Time skbm beside its peers on the same work, and beside its own matrix products."""
 
-import time
-from collections import Counter
 from functools import partial
-from unittest import mock
 
 import numpy as np
 import pandas as pd
+import peer_rbms
 import peers
-from common import arguments, header, load_pixels, row, timed
+from common import arguments, header, load_pixels, row
 from scipy import sparse
 from sklearn.datasets import load_digits
+from timing import FIXED, best_times, compare, compare_header, products, products_of
 
 import skbm
-from skbm import _ops as ops
 
-FIXED = {"n_gibbs_steps": 1, "early_stopping": False, "random_state": 0}
-
-
-def best_times(*functions, repeats=5):
-    """Run the functions in turn, several times over, and return each one's best time."""
-    times = []
-    for _ in range(repeats):
-        for function in functions:
-            # Let the last function's BLAS threads stop spinning.
-            time.sleep(0.1)
-            times.append(timed(function)[1])
-    return np.reshape(times, (repeats, -1)).min(axis=0)
-
-
-def products(counts):
-    """Return a function that does only these products, keyed (rows, inner, columns, dtype)."""
-    work = [
-        (np.ones((m, k), dtype), np.ones((k, n), dtype), np.empty((m, n), dtype), count)
-        for (m, k, n, dtype), count in counts.items()
-    ]
-
-    def run():
-        for left, right, out, count in work:
-            for _ in range(count):
-                np.matmul(left, right, out)
-
-    return run
-
-
-def products_of(function):
-    """Return the products with weight matrices that a call makes, as `products` does."""
-    shapes, matmul = [], ops.matmul
-
-    def counted(left, right, out=None):
-        shapes.append((left.size // left.shape[-1], *right.shape, np.result_type(left, right)))
-        return matmul(left, right, out)
-
-    with mock.patch.object(ops, "matmul", counted):
-        function()
-    return products(Counter(shapes))
-
-
-def rounded(number):
-    return f"{float(f'{number:.3g}'):,g}"
-
-
-def compare(name, ours, bare, repeats=5, scale=1, **others):
-    """Print our time, the fastest peer's, and that of the bare products, in milliseconds."""
-    mine, least, *theirs = best_times(ours, bare, *others.values(), repeats=repeats) * 1e3 / scale
-    best = int(np.argmin(theirs))
-    peer = f"{rounded(theirs[best])} ({list(others)[best]})"
-    row(name, rounded(mine), peer, f"{theirs[best] / mine:.2f}", rounded(least))
-
-
-def compare_header(title):
-    header(title, "skbm, ms", "Fastest peer, ms", "Speed-up", "Products alone, ms")
+FITS = {"sklearn": peers.fit_sklearn, "rbms": peer_rbms.fit, "learnergy": peers.fit_learnergy}
 
 
 def fit(bits, _):
@@ -97,10 +40,7 @@ def fit(bits, _):
             partial(model.fit, X),
             products({(*shape, np.float32): count for shape in shapes}),
             repeats=3,
-            **{
-                name: partial(getattr(peers, f"fit_{name}"), X, n_hidden, batch, n_iter)
-                for name in ("sklearn", "rbms", "learnergy")
-            },
+            **{name: partial(peer, X, n_hidden, batch, n_iter) for name, peer in FITS.items()},
         )
 
 
@@ -144,10 +84,10 @@ def chains(bits, _):
         (bits, 500, 1000, 200),
     ]:
         model = skbm.RestrictedBoltzmannMachine(n_hidden, n_iter=1, **FIXED).fit(X[:5000])
-        peer, size = peers.as_rbms(model), f"{X.shape[1]} x {n_hidden}, {n_chains:,} x {n_steps:,}"
+        peer, size = peer_rbms.like(model), f"{X.shape[1]} x {n_hidden}, {n_chains:,} x {n_steps:,}"
         shapes = [(n_chains, X.shape[1], n_hidden), (n_chains, n_hidden, X.shape[1])]
         bare = products({(*shape, np.float32): n_steps for shape in shapes})
-        gibbs = partial(peers.gibbs_rbms, peer, X[:n_chains], n_steps)
+        gibbs = partial(peer_rbms.gibbs, peer, X[:n_chains], n_steps)
         ours, jaxbm = (
             partial(model.gibbs, X[:n_chains], n_steps),
             peers.gibbs_jaxbm(model, X[:n_chains], n_steps),
@@ -158,7 +98,7 @@ def chains(bits, _):
             "n_steps": n_steps,
             "random_state": np.random.default_rng(0),
         }
-        anneal = partial(peers.anneal_rbms, peer, n_chains, n_steps)
+        anneal = partial(peer_rbms.anneal, peer, n_chains, n_steps)
         compare(f"AIS, {size}", partial(model.log_partition, **effort), bare, 3, rbms=anneal)
 
 
