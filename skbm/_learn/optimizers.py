@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -64,7 +65,7 @@ class Optimizer:
         ]
         self._low_rank = state.low_rank
         self._preconditioned = {*self._inverse_spans, *(self.centres if self._whitens else ())}
-        self._clipping = 1.0
+        self._clipping: Any = 1.0
 
     def step(self, factors: list[Array], weights: Array, rate: float) -> None:
         """Move the parameters along the gradient that `factors` and `weights` describe."""

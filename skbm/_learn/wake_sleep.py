@@ -115,7 +115,8 @@ class WakeSleep(Objective):
             return np.arange(n_rows), self.rng.pick(draws.log_weights), np.ones(n_rows, np.float32)
         weights = ops.softmax(draws.log_weights).ravel()
         if n_draws <= _KEPT_DRAWS:
-            return *np.divmod(np.arange(len(weights)), n_draws), weights
+            rows, columns = np.divmod(np.arange(len(weights)), n_draws)
+            return rows, columns, weights
         priorities = weights / self.rng.uniform(weights.shape)
         order = priorities.argsort()[-_KEPT_DRAWS * n_rows - 1 :]
         kept = order[1:]
