@@ -40,7 +40,7 @@ def skip_member(app, what, name, member, skip, options):
 
 def as_plain_text(app, environment, node, text):
     """The inherited `score` refers to a section of scikit-learn's manual."""
-    return text if node["reftarget"] == "accuracy_score" else None
+    return text if node["reftarget"] in ("accuracy_score", "r2_score") else None
 
 
 def setup(app):

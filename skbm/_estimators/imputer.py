@@ -38,7 +38,7 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, Wrapping):
         `fit_transform` once for each of several values of `random_state`.
     add_indicator : bool, default=False
         Append a 0/1 column for each column that had missing cells in `fit`, named
-        "missingindicator_" and that column's name.
+        ``"missingindicator_"`` and that column's name.
     random_state : int, RandomState or None, default=None
         If given, it replaces the estimator's own.
 

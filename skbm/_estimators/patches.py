@@ -207,7 +207,7 @@ class PatchFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
         Returns
         -------
-        features : ndarray of shape (n_samples, prod(output_shape_))
+        features : ndarray of shape (n_samples, n_features_out)
             They are float64 if `X` is, else float32.
         """
         check_is_fitted(self)

@@ -66,6 +66,8 @@ def row_sum(values: Array) -> Array:
 
 def sigmoid(field: Array, out: Out = None) -> Array:
     """Logistic function through ``tanh``, which is vectorised and cannot overflow."""
+    if hasattr(field, "sigmoid"):
+        return field.sigmoid(out)
     out = np.multiply(field, _HALF, out)
     np.tanh(out, out)
     np.multiply(out, _HALF, out)
@@ -74,6 +76,8 @@ def sigmoid(field: Array, out: Out = None) -> Array:
 
 def softplus(field: Array) -> Array:
     """``log(1 + exp(field))``, free of overflow and of slow denormals."""
+    if hasattr(field, "softplus"):
+        return field.softplus()
     out = field.clip(-40, 40)
     np.log1p(np.exp(out, out), out)
     return np.maximum(out, field, out=out)

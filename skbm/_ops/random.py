@@ -8,7 +8,7 @@ import numpy as np
 from skbm._ops.devices import current_device, put, tensors
 from skbm._ops.kernels import Array, Shape, blocks, softmax, softplus
 
-_POOL_SIZE = 2**15
+_POOL_SIZE, _DEVICE_POOL_SIZE = 2**15, 2**22
 _GRID, _COARSE_GRID = 2**32, 2**16
 _BELOW_ONE = 1 - 2**-24
 
@@ -32,6 +32,7 @@ class Noise:
         self.generator = np.random.Generator(np.random.SFC64(seed))
         self._shared = shared
         self._pools: dict[tuple[Maker, Shape], Iterator[Array]] = {}
+        self._pool_size = _POOL_SIZE
 
     def uniform(self, shape: Shape) -> Array:
         """Uniform noise, strictly inside (0, 1). Only near 0 is float32 finer than 6e-8."""
@@ -66,7 +67,10 @@ class Noise:
             return next(self._pools[make, shape])
         except (KeyError, StopIteration):
             size = prod(shape)
-            count = max(1, _POOL_SIZE // max(1, size))
+            count = max(1, self._pool_size // max(1, size))
+            if not _draws_on_host():
+                # There a call costs more than its arithmetic, so long runs get larger pools.
+                self._pool_size = min(2 * self._pool_size, _DEVICE_POOL_SIZE)
             pool = iter(self._values(make, count * size)[: count * size].reshape(count, *shape))
             if count > 1:
                 self._pools[make, shape] = pool
@@ -95,8 +99,7 @@ def _words(generator: np.random.Generator, size: int, dtype: type[np.unsignedint
     if _draws_on_host():
         return bits.random_raw(n_draws).view(dtype).astype(np.float32)
     n_words = n_draws * 64 // n_bits
-    words = tensors().integers(2**n_bits, n_words, bits.random_raw(), current_device())
-    return words.astype(np.float32)
+    return tensors().integers(2**n_bits, n_words, bits.random_raw(), current_device())
 
 
 def _fractions(generator: np.random.Generator, size: int) -> Array | float:
@@ -104,7 +107,7 @@ def _fractions(generator: np.random.Generator, size: int) -> Array | float:
     seed = generator.bit_generator.random_raw()
     if _draws_on_host():
         return (seed >> 40 | 1) / 2**24
-    return (tensors().integers(2**24, size, seed, current_device()) | 1).astype(np.float32) / 2**24
+    return (tensors().integers(2**23, size, seed, current_device()) + 0.5) / 2**23
 
 
 def _uniform(generator: np.random.Generator, size: int) -> Array:

@@ -6,7 +6,7 @@ read-only, so a write that would never reach the device raises.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partialmethod
+from functools import cache, lru_cache, partialmethod
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,7 @@ _UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
     np.vecdot: torch.linalg.vecdot,
 }
 _SEGMENT_REDUCTIONS = {np.add: "sum", np.maximum: "amax"}
+_MOST_CACHED_BYTES = 2**16
 
 
 def _torch_dtype(dtype: DTypeLike) -> torch.dtype:
@@ -64,9 +65,27 @@ def draws_on_host(device: torch.device) -> bool:
 
 
 def integers(limit: int, size: int, seed: int, device: torch.device) -> Any:
-    """Return int64 numbers, uniform below `limit`."""
+    """Return whole numbers as float32, uniform below `limit` before rounding."""
     generator = torch.Generator(device).manual_seed(seed)
-    return DeviceArray(torch.randint(limit, (size,), generator=generator, device=device))
+    dtype = torch.float32 if limit <= 2**24 else torch.int64
+    drawn = torch.randint(limit, (size,), generator=generator, dtype=dtype, device=device)
+    return DeviceArray(drawn.float())
+
+
+@lru_cache(256)
+def _constant(
+    content: bytes, dtype: np.dtype, shape: Shape, kind: torch.dtype, device: torch.device
+) -> torch.Tensor:
+    """Hot loops meet the same few host operands at every step, and each copy would wait."""
+    array = np.frombuffer(content, dtype).reshape(shape)
+    if not shape:
+        return torch.full((), array.item(), dtype=kind, device=device)
+    return DeviceArray.of(array, device).tensor.to(kind)
+
+
+@cache
+def _loop_dtypes(ufunc: np.ufunc, *given: Any) -> tuple[np.dtype, ...]:
+    return ufunc.resolve_dtypes((*given, None))
 
 
 def _wrapped(tensor: torch.Tensor) -> Any:
@@ -127,12 +146,14 @@ class DeviceArray(NDArrayOperatorsMixin):
         return cls(array.to(device))
 
     def _operand(self, value: Any, dtype: DTypeLike) -> torch.Tensor:
-        kind, device = _torch_dtype(dtype), self.tensor.device
+        """Return a tensor on this device, which must not be written to."""
+        kind = _torch_dtype(dtype)
         if isinstance(value, DeviceArray):
-            return value.tensor.to(kind)
-        if np.ndim(value) == 0:
-            return torch.full((), np.asarray(value).item(), dtype=kind, device=device)
-        return DeviceArray.of(value, device).tensor.to(kind)
+            return value.tensor if value.tensor.dtype == kind else value.tensor.to(kind)
+        array, device = np.asarray(value), self.tensor.device
+        if array.nbytes <= _MOST_CACHED_BYTES:
+            return _constant(array.tobytes(), array.dtype, array.shape, kind, device)
+        return DeviceArray.of(array, device).tensor.to(kind)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         # Always a copy, so that a CPU behaves as any other device does.
@@ -148,10 +169,9 @@ class DeviceArray(NDArrayOperatorsMixin):
             # Read-only memory does not stop this method in every release of NumPy.
             raise TypeError(f"{ufunc.__name__}.at cannot write to an array on a device.")
         if method == "__call__" and ufunc in _UFUNCS and not keywords:
-            *dtypes, dtype = ufunc.resolve_dtypes((*map(_weak_dtype, inputs), None))
+            *dtypes, dtype = _loop_dtypes(ufunc, *map(_weak_dtype, inputs))
             operands = list(map(self._operand, inputs, dtypes))
-            shape = np.broadcast_shapes(*map(np.shape, inputs)) if not ufunc.signature else None
-            if isinstance(target, DeviceArray) and (target.dtype, target.shape) == (dtype, shape):
+            if isinstance(target, DeviceArray) and target._holds(ufunc, operands, dtype):
                 _UFUNCS[ufunc](*operands, out=target.tensor)
                 return target
             result = _wrapped(_UFUNCS[ufunc](*operands))
@@ -163,6 +183,16 @@ class DeviceArray(NDArrayOperatorsMixin):
                 keywords["out"] = np.array(target)
             result = getattr(ufunc, method)(*_read_only(inputs), **_read_only(keywords))
         return _stored(result, target)
+
+    def _holds(self, ufunc: np.ufunc, operands: list[torch.Tensor], dtype: np.dtype) -> bool:
+        """Whether torch can write a result straight here, with no cast or broadcast."""
+        own = self.tensor
+        if own.dtype != _torch_dtype(dtype):
+            return False
+        if ufunc is np.matmul:
+            is_apart = all(each.untyped_storage() is not own.untyped_storage() for each in operands)
+            return is_apart and own.shape == operands[0].shape[:-1] + operands[1].shape[1:]
+        return not ufunc.signature and any(each.shape == own.shape for each in operands)
 
     def _by_segment(self, starts: Array, reduction: str) -> "DeviceArray":
         owners = np.searchsorted(starts, np.arange(self.shape[-1]), "right") - 1
@@ -195,7 +225,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         return bool(self.tensor)
 
     def __iter__(self) -> Iterator[Any]:
-        return map(_wrapped, self.tensor.unbind())
+        return (_wrapped(self.tensor[at]) for at in range(len(self)))
 
     def _index(self, key: Any) -> tuple[Any, ...]:
         return tuple(
@@ -207,7 +237,10 @@ class DeviceArray(NDArrayOperatorsMixin):
         return _wrapped(self.tensor[self._index(key)])
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self.tensor[self._index(key)] = self._operand(value, self.dtype)
+        if key is ... and isinstance(value, DeviceArray) and value.ndim <= self.ndim:
+            self.tensor.copy_(value.tensor)
+        else:
+            self.tensor[self._index(key)] = self._operand(value, self.dtype)
 
     @property
     def T(self) -> "DeviceArray":
@@ -269,6 +302,14 @@ class DeviceArray(NDArrayOperatorsMixin):
     def var(self, axis: int | None = None) -> Any:
         return _wrapped(self.tensor.var(axis, correction=0))
 
+    def sigmoid(self, out: Out) -> Any:
+        if out is self:
+            return DeviceArray(self.tensor.sigmoid_())
+        return _stored(DeviceArray(self.tensor.sigmoid()), out)
+
+    def softplus(self) -> "DeviceArray":
+        return DeviceArray(torch.nn.functional.softplus(self.tensor, threshold=40))
+
     def principal_axes(self) -> tuple["DeviceArray", "DeviceArray"]:
         vectors, values, _ = torch.linalg.svd(self.tensor.nan_to_num(0, 0, 0), full_matrices=False)
         return DeviceArray(vectors.flip(1)), DeviceArray(values.flip(0).clamp(1e-4))
@@ -309,7 +350,7 @@ def _weak_dtype(value: Any) -> type | np.dtype:
     """Python numbers give way to the dtype of an array."""
     if type(value) in (int, float):
         return type(value)
-    return value.dtype if hasattr(value, "dtype") else np.asarray(value).dtype
+    return value.dtype if isinstance(value, DeviceArray) else np.asarray(value).dtype
 
 
 def _result_type(_: DeviceArray, *values: Any) -> np.dtype:
