@@ -52,7 +52,7 @@ def test_estimator_checks(estimator, check):
 
 
 @estimator_checks.parametrize_with_checks(
-    [estimator() for estimator in (*ESTIMATORS, *DEEP, *CLASSIFIERS, *TABLE_STEPS)]
+    [estimator() for estimator in (*ESTIMATORS, RBMClassifier, *TABLE_STEPS)]
 )
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_estimator_checks_with_every_default(estimator, check):
@@ -60,7 +60,18 @@ def test_estimator_checks_with_every_default(estimator, check):
 
 
 @pytest.mark.slow
-@estimator_checks.parametrize_with_checks([PatchFeatures(), RBMRegressor(), DeepBeliefRegressor()])
+@estimator_checks.parametrize_with_checks(
+    [
+        estimator()
+        for estimator in (
+            *DEEP,
+            DeepBeliefClassifier,
+            PatchFeatures,
+            RBMRegressor,
+            DeepBeliefRegressor,
+        )
+    ]
+)
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_slow_estimator_checks_with_every_default(estimator, check):
     check(estimator)
