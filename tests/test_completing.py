@@ -41,10 +41,14 @@ def test_ranges_and_sets_give_the_models_own_conditional(model):
 @pytest.mark.parametrize("n_rows", [3, 40])
 def test_each_of_several_given_rows_gets_its_own_samples(model, n_rows):
     given = animals(n_rows, seed=4)[["species", "days"]]
-    drawn = model.sample(10, given=given)
-    repeated = given.loc[given.index.repeat(10)].reset_index(drop=True)
+    n_each = 2400 // n_rows
+    drawn = model.sample(n_each, given=given)
+    repeated = given.loc[given.index.repeat(n_each)].reset_index(drop=True)
     pd.testing.assert_frame_equal(drawn[["species", "days"]], repeated)
-    assert ((drawn["mass"] > 12) == (drawn["species"] == "dog")).mean() > 0.8
+    masses, chances = model.cell_distribution(given.reindex(columns=drawn.columns), "mass")
+    expected = pd.Series(chances @ (masses > 12)).groupby(given["species"]).mean()
+    assert expected["dog"] - expected["hen"] > 0.4
+    assert_allclose((drawn["mass"] > 12).groupby(drawn["species"]).mean(), expected, atol=0.05)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """The methods of any model of whole rows: samples, fills and the distribution of a cell."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,8 @@ from skbm._ops import Array, Noise
 
 #: Returns that many completions of each row, one row's after another's, as a table's cells.
 Draw = Callable[[Encoded, int, Noise], Array]
-#: The values of a column, and what gives their probabilities from the rest of each row.
-Conditional = tuple[Array, Callable[[Encoded], Array]]
+#: The values of some columns, and what gives their probabilities in turn, each from all the others.
+Conditionals = tuple[list[Array], Callable[[Encoded], Iterator[Array]]]
 #: Draws that show how often conditions are met, and the most that meeting them may take.
 _TRIAL_DRAWS, _MOST_DRAWS, _MOST_AT_ONCE = 20_000, 2_000_000, 100_000
 
@@ -43,8 +43,8 @@ class Completing(Tabular):
         """Return cells with best guesses where the rows lack them, or with draws from `rng`."""
 
     @abstractmethod
-    def _conditional(self, column: int) -> Conditional:
-        """Describe a column that had values in `fit`."""
+    def _conditionals(self, columns: list[int]) -> Conditionals:
+        """Describe columns that had values in `fit`."""
 
     def _models_rows(self) -> bool:
         """Raise if this estimator's settings leave it without a model of the rows."""
@@ -183,8 +183,8 @@ class Completing(Tabular):
         at = position(column, self._layout["names"], self.n_features_in_, "`column`")
         if not self._encoding.has_values[at]:
             raise ValueError(f"Column {column!r} had no values in fit.")
-        values, probabilities = self._conditional(at)
-        chances = blocks.collect(probabilities, shape=values.shape, slow=True)
+        (values,), in_turn = self._conditionals([at])
+        chances = blocks.collect(lambda block: next(in_turn(block)), shape=values.shape, slow=True)
         labels = self._encoding.labels.get(at)
         return CellDistribution(np.array(labels, object) if labels else values, chances)
 

@@ -16,7 +16,7 @@ from skbm._data.frames import Table
 from skbm._data.writing import write_rows
 from skbm._estimators.base import Model
 from skbm._estimators.blocks import Blocks
-from skbm._estimators.completing import Completing, Conditional
+from skbm._estimators.completing import Completing, Conditionals
 from skbm._estimators.dispatch import on_input_device, on_own_device
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.parameters import Data, Seed, integer, one_of
@@ -238,7 +238,11 @@ class Generative(Model, Completing):
             return self._encoding.decode_draws(values, rng.generator)
         return self._encoding.decode(values, commit=True)
 
-    def _conditional(self, column: int) -> Conditional:
+    def _conditionals(self, columns: list[int]) -> Conditionals:
+        pairs = list(map(self._conditional, columns))
+        return [values for values, _ in pairs], lambda block: (each(block) for _, each in pairs)
+
+    def _conditional(self, column: int) -> tuple[Array, Callable[[Encoded], Array]]:
         encoding, inference = self._encoding, self._generative_inference()
         described, unit = encoding.columns[column], int((encoding.column_of == column).argmax())
         variable = int(encoding.units.variables[unit])

@@ -15,7 +15,7 @@ from skbm._data.encoding import Encoded, Encoding
 from skbm._data.growth import encoding_for
 from skbm._data.missingness import fit_missingness
 from skbm._data.rows import weighted_rows
-from skbm._estimators.completing import Completing, Conditional
+from skbm._estimators.completing import Completing, Conditionals
 from skbm._estimators.docs import shared_docs
 from skbm._estimators.parameters import RULES, Data, Seed, VisibleUnits, integer
 from skbm._estimators.tabular import column_attributes
@@ -233,10 +233,14 @@ class NADE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Completing):
             self._draw(rows, 1, rng) if rng else inference.best_guesses(self._network(), rows.cells)
         )
 
-    def _conditional(self, column: int) -> Conditional:
+    def _conditionals(self, columns: list[int]) -> Conditionals:
         nade = self._network()
-        variable, no_rows = nade.layout.columns.index(column), np.empty((0, self.n_features_in_))
+        variables = list(map(nade.layout.columns.index, columns))
+        of_no_rows = inference.given_the_rest(nade, np.empty((0, self.n_features_in_)), variables)
         return (
-            inference.given_the_rest(nade, no_rows, variable).values,
-            lambda block: inference.given_the_rest(nade, block.cells, variable).probabilities,
+            [cell.values for cell in of_no_rows],
+            lambda block: (
+                cell.probabilities
+                for cell in inference.given_the_rest(nade, block.cells, variables)
+            ),
         )

@@ -184,8 +184,9 @@ class BoltzmannOutlierDetector(OutlierMixin, Wrapping):
 
 def _own_distributions(model: Completing, sample: Table) -> list[tuple[int, float, Array]]:
     columns, described = [], model._encoding.columns
-    for at in np.flatnonzero(model._encoding.has_values).tolist():
-        values, cells = model._conditional(at)[0], sample.dense((slice(None), slice(at, at + 1)))
+    modelled = np.flatnonzero(model._encoding.has_values).tolist()
+    for at, values in zip(modelled, model._conditionals(modelled)[0], strict=True):
+        cells = sample.dense((slice(None), slice(at, at + 1)))
         nearest = ((values[1:] + values[:-1]) / 2).searchsorted(cells[cells == cells])
         counts = np.bincount(nearest, minlength=len(values)) + 1e-3 / len(values)
         own = CellDistribution(values, counts[None] / counts.sum())
@@ -196,16 +197,17 @@ def _own_distributions(model: Completing, sample: Table) -> list[tuple[int, floa
 
 def _surprises(model: Completing, columns: list[tuple[int, float, Array]], table: Table) -> Array:
     """Return the surprise of each cell, or NaN if it is missing or not modelled."""
-    conditionals = [model._conditional(at) for at, *_ in columns]
+    levels, in_turn = model._conditionals([at for at, *_ in columns])
 
     def compute(block: Encoded) -> Array:
         result = np.full(block.cells.shape, np.nan)
-        for (at, deviation, own), (values, given_rest) in zip(columns, conditionals, strict=True):
+        for (at, deviation, own), values, given_rest in zip(
+            columns, levels, in_turn(block), strict=True
+        ):
             rows = np.flatnonzero(block.cells[:, at] == block.cells[:, at])
-            if len(rows):
-                cells, chances = block.cells[rows, at].astype(float), given_rest(block.take(rows))
-                result[rows, at] = surprise(cells, values, chances, _IN_CONTEXT * deviation)
-                result[rows, at] += _WEIGHT_ALONE * surprise(cells, values, own, _ALONE * deviation)
+            cells, chances = block.cells[rows, at].astype(float), given_rest[rows]
+            result[rows, at] = surprise(cells, values, chances, _IN_CONTEXT * deviation)
+            result[rows, at] += _WEIGHT_ALONE * surprise(cells, values, own, _ALONE * deviation)
         return result
 
     return model._blocks_of(table).collect(compute, shape=table.values.shape[1:], slow=True)

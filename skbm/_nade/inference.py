@@ -1,6 +1,6 @@
 """What a NADE says about rows of cells: scores, fills and draws."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -82,7 +82,10 @@ def distribution(nade: Nade, variable: int, probabilities: Array) -> CellDistrib
     return layout.labels[variable - layout.n_numbers].distribution(probabilities)
 
 
-def given_the_rest(nade: Nade, cells: Array, variable: int) -> CellDistribution:
-    inputs = nade.layout.encode(cells)
-    inputs[:, nade.layout.inputs[variable]] = np.nan
-    return distribution(nade, variable, nade.probabilities(nade.forward(inputs), variable))
+def given_the_rest(nade: Nade, cells: Array, variables: list[int]) -> Iterator[CellDistribution]:
+    """Yield the distribution of each variable, given all the others."""
+    encoded = nade.layout.encode(cells)
+    for variable in variables:
+        inputs = encoded.copy()
+        inputs[:, nade.layout.inputs[variable]] = np.nan
+        yield distribution(nade, variable, nade.probabilities(nade.forward(inputs), variable))
