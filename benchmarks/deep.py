@@ -19,7 +19,7 @@ SHARED = {
 }
 RUNS = {
     "dbm": DeepBoltzmannMachine((500, 1000), n_iter=60, **SHARED),
-    "dbm-afresh": DeepBoltzmannMachine((500, 1000), n_iter=2, **SHARED | {"weight_decay": 3e-5}),
+    "dbm-afresh": DeepBoltzmannMachine((500, 1000), n_iter=1, **SHARED | {"weight_decay": 3e-5}),
     "dbn": DeepBeliefNetwork((500, 1000), n_iter=50, **SHARED),
 }
 N_STEPS = 20_000
