@@ -51,9 +51,7 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@estimator_checks.parametrize_with_checks(
-    [estimator() for estimator in (*ESTIMATORS, RBMClassifier, *TABLE_STEPS)]
-)
+@estimator_checks.parametrize_with_checks([estimator() for estimator in ESTIMATORS])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_estimator_checks_with_every_default(estimator, check):
     check(estimator)
@@ -61,16 +59,8 @@ def test_estimator_checks_with_every_default(estimator, check):
 
 @pytest.mark.slow
 @estimator_checks.parametrize_with_checks(
-    [
-        estimator()
-        for estimator in (
-            *DEEP,
-            DeepBeliefClassifier,
-            PatchFeatures,
-            RBMRegressor,
-            DeepBeliefRegressor,
-        )
-    ]
+    [estimator() for estimator in (*DEEP, *CLASSIFIERS, *TABLE_STEPS)]
+    + [PatchFeatures(), RBMRegressor(), DeepBeliefRegressor()]
 )
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_slow_estimator_checks_with_every_default(estimator, check):
