@@ -1,10 +1,13 @@
 """How far the estimated likelihoods can be trusted, on trained models."""
 
+from unittest import mock
+
 import numpy as np
 from common import arguments, cpu_timed, header, load_bits, row
 from scipy.special import entr
 
 from skbm import BoltzmannMachine, RestrictedBoltzmannMachine
+from skbm._learn.objectives import Contrastive
 
 SETS = ["mushrooms", "dna"]
 
@@ -35,21 +38,21 @@ def log_z(folder):
 
 def stopping(folder):
     """The measure that early stopping uses, against a careful score of the same rows."""
-    header("RBM 256, at each check", "Checks", "Correlation", "Mean excess", "Largest gap")
-    quick_scores = RestrictedBoltzmannMachine._quick_scores
+    header("Default RBM, at each check", "Checks", "Correlation", "Mean excess", "Largest gap")
+    quick_scores = Contrastive.log_likelihoods
     for name in [*SETS, "nips"]:
         pairs = []
 
-        def record(self, job, visible, pairs=pairs):
-            scores, stderr = quick_scores(self, job, visible)
-            network = job.networks[0]
-            twin = self.from_parameters(network.couplings[0, 1].T, *network.biases, random_state=0)
+        def record(objective, visible, pairs=pairs):
+            scores, stderr = quick_scores(objective, visible)
+            weights, biases = objective.network.coefs[0].T, objective.network.biases
+            twin = RestrictedBoltzmannMachine.from_parameters(weights, *biases, random_state=0)
             careful = -twin.free_energy(visible).mean() - twin.log_partition(n_steps=2000).value
             pairs.append((scores.mean(), careful))
             return scores, stderr
 
-        watched = type("Watched", (RestrictedBoltzmannMachine,), {"_quick_scores": record})
-        watched(random_state=0).fit(load(folder, name)[0])
+        with mock.patch.object(Contrastive, "log_likelihoods", record):
+            RestrictedBoltzmannMachine(random_state=0).fit(load(folder, name)[0])
         quick, careful = np.transpose(pairs)
         cells = (
             np.corrcoef(quick, careful)[0, 1],

@@ -43,7 +43,7 @@ def few(folder):
         X_few, rest, y_few, _ = train_test_split(X, y, train_size=count, stratify=y, random_state=0)
         cells = []
         for model in defaults():
-            extra = {"X_unlabelled": rest} if type(model).__module__ == "skbm" else {}
+            extra = {"X_unlabelled": rest} if type(model).__module__.startswith("skbm") else {}
             cells.append(f"{model.fit(X_few, y_few, **extra).score(*test):.3f}")
         row(count, *cells)
 
