@@ -11,7 +11,9 @@ from scipy import sparse
 from sklearn.neural_network import MLPClassifier
 
 from skbm import DeepBeliefClassifier, RBMClassifier
+from skbm._learn.data import Batch
 from skbm._learn.labelled import Labelled
+from skbm._learn.loop import _Check
 
 every_column_set = pytest.mark.parametrize("column_set", ["bernoulli", "mixed"])
 either = pytest.mark.parametrize("classifier", CLASSIFIERS)
@@ -186,3 +188,18 @@ def test_predictions_are_those_of_the_fine_tuned_perceptron(n_classes, monkeypat
     model = quick(DeepBeliefClassifier, (8, 6), input_dropout=0).fit(X, y % n_classes)
     mlp, centred = calls[-1]
     assert_allclose(model.predict_proba(centred > 0), mlp.predict_proba(centred), atol=1e-5)
+
+
+def test_a_slip_on_two_of_ten_held_out_labels_does_not_stop_training():
+    truth, model = tiny_classifier("binary")
+    rows, batch = data_for(truth)
+    objective = objective_of(Labelled, model, batch, "pcd", n_held_out=10)
+    labels = np.resize(rows[:, -1].astype(int), 10)
+    held_out = Batch(batch[:10, :-3].astype(np.float32), None, labels)
+    scores, stderr = objective.held_out_scores(held_out, np.zeros(10))
+    best, slip, overfit = (
+        _Check(scores - 0.7 * (np.arange(10) < n_worse), 0.0, stderr, 0, [])
+        for n_worse in (0, 2, 8)
+    )
+    assert overfit.is_clearly_below(best)
+    assert not slip.is_clearly_below(best)

@@ -73,4 +73,6 @@ class Labelled(Contrastive):
     def held_out_scores(self, batch: Batch, log_jacobian: Array) -> tuple[Array, float]:
         machine = rough_machine(self.state, self.data)
         log_odds = marginal_class_log_odds(machine, batch.values, _QUICK_DRAWS)
-        return ops.log_softmax(log_odds)[np.arange(len(log_odds)), batch.labels], 0.0
+        # A few labels cannot show a change smaller than what one of them is worth.
+        resolution = float(np.log(len(self._one_hot))) / self.config.n_held_out
+        return ops.log_softmax(log_odds)[np.arange(len(log_odds)), batch.labels], resolution
