@@ -191,11 +191,12 @@ def test_predictions_are_those_of_the_fine_tuned_perceptron(n_classes, monkeypat
 
 
 def test_a_slip_on_two_of_ten_held_out_labels_does_not_stop_training():
-    truth, model = tiny_classifier("binary")
+    truth, model = tiny_classifier("bernoulli")
     rows, batch = data_for(truth)
     objective = objective_of(Labelled, model, batch, "pcd", n_held_out=10)
     labels = np.resize(rows[:, -1].astype(int), 10)
     held_out = Batch(batch[:10, :-3].astype(np.float32), None, labels)
+    objective.data.sample = held_out.values
     scores, stderr = objective.held_out_scores(held_out, np.zeros(10))
     best, slip, overfit = (
         _Check(scores - 0.7 * (np.arange(10) < n_worse), 0.0, stderr, 0, [])
