@@ -5,6 +5,7 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import StratifiedKFold, cross_val_score, train_test_split
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
+from sklearn.utils.validation import has_fit_parameter
 
 from skbm import DeepBeliefClassifier, RBMClassifier
 
@@ -43,7 +44,7 @@ def few(folder):
         X_few, rest, y_few, _ = train_test_split(X, y, train_size=count, stratify=y, random_state=0)
         cells = []
         for model in defaults():
-            extra = {"X_unlabelled": rest} if type(model).__module__.startswith("skbm") else {}
+            extra = {"X_unlabelled": rest} if has_fit_parameter(model, "X_unlabelled") else {}
             cells.append(f"{model.fit(X_few, y_few, **extra).score(*test):.3f}")
         row(count, *cells)
 
