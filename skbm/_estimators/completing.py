@@ -24,7 +24,8 @@ from skbm._ops import Array, Noise
 #: Returns that many completions of each row, one row's after another's, as a table's cells.
 Draw = Callable[[Encoded, int, Noise], Array]
 #: The values of some columns, and what gives their probabilities in turn, each from all the others.
-Conditionals = tuple[list[Array], Callable[[Encoded], Iterator[Array]]]
+#: It takes a block and, for each column, the numbers of the rows that are asked about.
+Conditionals = tuple[list[Array], Callable[[Encoded, list[Array]], Iterator[Array]]]
 #: Draws that show how often conditions are met, and the most that meeting them may take.
 _TRIAL_DRAWS, _MOST_DRAWS, _MOST_AT_ONCE = 20_000, 2_000_000, 100_000
 
@@ -184,7 +185,11 @@ class Completing(Tabular):
         if not self._encoding.has_values[at]:
             raise ValueError(f"Column {column!r} had no values in fit.")
         (values,), in_turn = self._conditionals([at])
-        chances = blocks.collect(lambda block: next(in_turn(block)), shape=values.shape, slow=True)
+        chances = blocks.collect(
+            lambda block: next(in_turn(block, [np.arange(len(block.cells))])),
+            shape=values.shape,
+            slow=True,
+        )
         labels = self._encoding.labels.get(at)
         return CellDistribution(np.array(labels, object) if labels else values, chances)
 

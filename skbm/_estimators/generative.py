@@ -1,6 +1,6 @@
 """The methods that every generative estimator offers once it is fitted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Self
 
@@ -240,7 +240,12 @@ class Generative(Model, Completing):
 
     def _conditionals(self, columns: list[int]) -> Conditionals:
         pairs = list(map(self._conditional, columns))
-        return [values for values, _ in pairs], lambda block: (each(block) for _, each in pairs)
+
+        def in_turn(block: Encoded, asked: list[Array]) -> Iterator[Array]:
+            for (values, given_the_rest), rows in zip(pairs, asked, strict=True):
+                yield given_the_rest(block.take(rows)) if len(rows) else np.empty((0, len(values)))
+
+        return [values for values, _ in pairs], in_turn
 
     def _conditional(self, column: int) -> tuple[Array, Callable[[Encoded], Array]]:
         encoding, inference = self._encoding, self._generative_inference()

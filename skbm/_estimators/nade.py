@@ -1,5 +1,6 @@
 """The neural autoregressive distribution estimator."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import ClassVar, Self
 from weakref import WeakKeyDictionary
@@ -11,6 +12,7 @@ from sklearn.utils import Tags
 
 from skbm import _ops as ops
 from skbm._data.declarations import is_auto
+from skbm._data.distribution import CellDistribution
 from skbm._data.encoding import Encoded, Encoding
 from skbm._data.growth import encoding_for
 from skbm._data.missingness import fit_missingness
@@ -236,11 +238,12 @@ class NADE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Completing):
     def _conditionals(self, columns: list[int]) -> Conditionals:
         nade = self._network()
         variables = list(map(nade.layout.columns.index, columns))
-        of_no_rows = inference.given_the_rest(nade, np.empty((0, self.n_features_in_)), variables)
+
+        def described(cells: Array, asked: list[Array]) -> Iterator[CellDistribution]:
+            return inference.given_the_rest(nade, cells, zip(variables, asked, strict=True))
+
+        of_no_rows = described(np.empty((0, self.n_features_in_)), [np.arange(0)] * len(columns))
         return (
             [cell.values for cell in of_no_rows],
-            lambda block: (
-                cell.probabilities
-                for cell in inference.given_the_rest(nade, block.cells, variables)
-            ),
+            lambda block, asked: (cell.probabilities for cell in described(block.cells, asked)),
         )

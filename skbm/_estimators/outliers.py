@@ -201,11 +201,11 @@ def _surprises(model: Completing, columns: list[tuple[int, float, Array]], table
 
     def compute(block: Encoded) -> Array:
         result = np.full(block.cells.shape, np.nan)
-        for (at, deviation, own), values, given_rest in zip(
-            columns, levels, in_turn(block), strict=True
+        present = [np.flatnonzero(~np.isnan(block.cells[:, at])) for at, *_ in columns]
+        for (at, deviation, own), values, rows, chances in zip(
+            columns, levels, present, in_turn(block, present), strict=True
         ):
-            rows = np.flatnonzero(block.cells[:, at] == block.cells[:, at])
-            cells, chances = block.cells[rows, at].astype(float), given_rest[rows]
+            cells = block.cells[rows, at].astype(float)
             result[rows, at] = surprise(cells, values, chances, _IN_CONTEXT * deviation)
             result[rows, at] += _WEIGHT_ALONE * surprise(cells, values, own, _ALONE * deviation)
         return result

@@ -1,6 +1,6 @@
 """What a NADE says about rows of cells: scores, fills and draws."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -82,10 +82,12 @@ def distribution(nade: Nade, variable: int, probabilities: Array) -> CellDistrib
     return layout.labels[variable - layout.n_numbers].distribution(probabilities)
 
 
-def given_the_rest(nade: Nade, cells: Array, variables: list[int]) -> Iterator[CellDistribution]:
-    """Yield the distribution of each variable, given all the others."""
+def given_the_rest(
+    nade: Nade, cells: Array, asked: Iterable[tuple[int, Array]]
+) -> Iterator[CellDistribution]:
+    """Yield the distribution of each variable in the numbered rows, given all the others."""
     encoded = nade.layout.encode(cells)
-    for variable in variables:
-        inputs = encoded.copy()
+    for variable, rows in asked:
+        inputs = encoded[rows]
         inputs[:, nade.layout.inputs[variable]] = np.nan
         yield distribution(nade, variable, nade.probabilities(nade.forward(inputs), variable))
